@@ -1,45 +1,45 @@
-"""`verify` against `mask` on the customer file. Alone: `python -m benches.audit [ROWS]`."""
+"""`verify` and `scan` on the customer file. Alone: `python -m benches.audit [ROWS]`."""
 
-import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 import arrowmask as am
 from benches import customers
-from benches.files import PEAK, ROUNDS, ROWS, write, write_policy
-from benches.timing import best_of, print_ratios
+from benches.files import FORMATS, ROUNDS, ROWS, peak_megabytes, print_peaks, write, write_policy
+from benches.timing import best_of, in_turns, multiple, print_table, take_turns
 
 GROWTH = 5
-FORMATS = ["csv", "parquet"]
+SCANNED = ["csv", "jsonl", "xml"]
 
 
 def main(rows: int = ROWS) -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        policy = write_policy(folder)
-        peaks = {}
-        for kind in FORMATS:
-            source, copy = folder / f"in.{kind}", folder / f"out.{kind}"
-            write(people(rows, 1), source)
-            times = race(source, copy, policy)
-            ratio = times["verify"] / times["mask"]
-            title = f"Verifying {rows:,} customers in {kind}: {ratio:.2f}x the time of masking"
-            print_ratios(title, times, "mask", "seconds")
+    verifying, scanning, peaks = [], [], {}
+    for kind in FORMATS:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            policy = write_policy(folder)
+            small, large, copy = (folder / f"{name}.{kind}" for name in ("small", "large", "out"))
+            write(people(rows, 1), small)
+            times = race(small, copy, policy)
+            verifying.append(multiple(kind, times["mask"], times["verify"]))
 
-            small = peak_megabytes(source, copy, policy)
-            write(people(rows, GROWTH), source)
-            am.mask_files(source, copy, policy, overwrite=True)
-            peaks[kind] = small, peak_megabytes(source, copy, policy)
-            source.unlink()
-            copy.unlink()
+            write(people(rows, GROWTH), large)
+            if kind in SCANNED:
+                scans = take_turns(
+                    {path: partial(am.scan, path) for path in (small, large)}, ROUNDS
+                )
+                scanning.append(multiple(kind, scans[small], scans[large]))
+            peaks[kind] = peak_of_verify(small, copy, policy), peak_of_verify(large, copy, policy)
 
-    print("\n## Peak memory of `arrowmask verify`, Python included, in MB\n")
-    print(f"| | {rows:,} rows | {rows * GROWTH:,} rows |\n|---|---:|---:|")
-    for kind, (small, large) in peaks.items():
-        print(f"| {kind} | {small:.0f} | {large:.0f} |")
+    header = "", "mask, seconds", "verify, seconds", "multiple"
+    print_table(f"`verify` against `mask` on {rows:,} customers", header, verifying)
+    print_peaks("verify", peaks, rows, GROWTH)
+    header = "", f"{rows:,} rows", f"{rows * GROWTH:,} rows", "multiple"
+    print_table("`scan` of a longer file, in seconds", header, scanning)
 
 
 def people(rows: int, times: int) -> pl.LazyFrame:
@@ -52,23 +52,20 @@ def people(rows: int, times: int) -> pl.LazyFrame:
 
 
 def race(source: Path, copy: Path, policy: Path) -> dict[str, float]:
-    """The best time of each. They take turns, so that the machine's drift favours neither."""
-
-    def one_round() -> tuple[float, float]:
+    def one_round() -> dict[str, float]:
         copy.unlink(missing_ok=True)
-        return (
-            best_of(lambda: am.mask_files(source, copy, policy), 1),
-            best_of(lambda: am.verify(source, copy, policy).raise_for_failures(), 1),
-        )
+        return {
+            "mask": best_of(lambda: am.mask_files(source, copy, policy), 1),
+            "verify": best_of(lambda: am.verify(source, copy, policy).raise_for_failures(), 1),
+        }
 
-    masking, verifying = zip(*(one_round() for _ in range(ROUNDS)), strict=True)
-    return {"mask": min(masking), "verify": min(verifying)}
+    return in_turns(one_round, ROUNDS)
 
 
-def peak_megabytes(source: Path, copy: Path, policy: Path) -> float:
-    command = ["verify", source, copy, "--policy", policy, "--quiet"]
-    output = subprocess.check_output([sys.executable, "-c", PEAK, *command])
-    return int(output.split()[-1]) * 1024 / 1e6
+def peak_of_verify(source: Path, copy: Path, policy: Path) -> float:
+    copy.unlink()
+    am.mask_files(source, copy, policy)
+    return peak_megabytes("verify", source, copy, "--policy", policy)
 
 
 if __name__ == "__main__":

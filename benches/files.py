@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import polars as pl
 
 import arrowmask as am
 from benches import customers
-from benches.timing import best_of, in_turns, print_ratios
+from benches.timing import best_of, figure, in_turns, print_ratios, print_table
 
 ROWS = 1_000_000
 ROUNDS = 5
@@ -29,23 +29,21 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 Copy = Callable[[Path, Path], object]
+READS = {"csv": pl.read_csv, "jsonl": pl.read_ndjson, "parquet": pl.read_parquet}
+SCANS = {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}
+WRITES = {
+    "csv": pl.DataFrame.write_csv,
+    "jsonl": pl.DataFrame.write_ndjson,
+    "parquet": partial(pl.DataFrame.write_parquet, compression="snappy"),
+}
+POLARS: dict[str, Copy] = {
+    BASELINE: lambda source, target: WRITES[kind_of(target)](
+        READS[kind_of(source)](source), target
+    ),
+    "Polars streaming copy": lambda source, target: write(SCANS[kind_of(source)](source), target),
+}
 COPIES: dict[str, dict[str, Copy]] = {
-    "csv": {
-        BASELINE: lambda source, target: pl.read_csv(source).write_csv(target),
-        "Polars streaming copy": lambda source, target: pl.scan_csv(source).sink_csv(target),
-    },
-    "parquet": {
-        BASELINE: lambda source, target: pl.read_parquet(source).write_parquet(
-            target, compression="snappy"
-        ),
-        "Polars streaming copy": lambda source, target: pl.scan_parquet(source).sink_parquet(
-            target, compression="snappy"
-        ),
-    },
-    "jsonl": {
-        BASELINE: lambda source, target: pl.read_ndjson(source).write_ndjson(target),
-        "Polars streaming copy": lambda source, target: pl.scan_ndjson(source).sink_ndjson(target),
-    },
+    **dict.fromkeys(READS, POLARS),
     "avro": {BASELINE: lambda source, target: pl.read_avro(source).write_avro(target, "snappy")},
 }
 
@@ -66,22 +64,30 @@ def main(rows: int = ROWS) -> None:
             )
             print_ratios(title, times, next(iter(times)), "seconds")
 
-            small = peak_megabytes(source, policy)
+            small = peak_of_mask(source, policy)
             write(pl.concat([people.lazy()] * GROWTH), source)
-            peaks[kind] = small, peak_megabytes(source, policy)
+            peaks[kind] = small, peak_of_mask(source, policy)
             source.unlink()
 
-    print("\n## Peak memory of `arrowmask mask`, Python included, in MB\n")
-    print(f"| | {rows:,} rows | {rows * GROWTH:,} rows |\n|---|---:|---:|")
-    for kind, (small, large) in peaks.items():
-        print(f"| {kind} | {small:.0f} | {large:.0f} |")
+    print_peaks("mask", peaks, rows, GROWTH)
+
+
+def kind_of(path: Path) -> str:
+    return path.suffix.removeprefix(".")
 
 
 def write_policy(folder: Path) -> Path:
+    return save_policy(folder, [f"keep = {customers.KEEP}", *section("columns", customers.POLICY)])
+
+
+def section(name: str, rules: Mapping[str, str]) -> list[str]:
+    return [f"[{name}]", *(f'"{column}" = "{rule}"' for column, rule in rules.items())]
+
+
+def save_policy(folder: Path, lines: list[str]) -> Path:
+    """Write a policy of these lines of TOML, with a new key."""
     (folder / "mask.key").write_text(am.Key.generate().expose_hex())
-    rules = [f'{name} = "{rule}"' for name, rule in customers.POLICY.items()]
-    settings = [f"key = 'file:{folder}/mask.key'", f"keep = {customers.KEEP}", "[columns]"]
-    (folder / "policy.toml").write_text("\n".join(settings + rules))
+    (folder / "policy.toml").write_text("\n".join([f"key = 'file:{folder}/mask.key'", *lines]))
     return folder / "policy.toml"
 
 
@@ -94,28 +100,47 @@ def write(people: pl.LazyFrame, path: Path) -> None:
         people.sink_parquet(path, compression="snappy")
     else:
         # Polars writes no XML, and Avro only from memory, as one block.
-        parquet = path.with_suffix(".parquet")
+        parquet = path.with_name(f"{path.name}.parquet")
         write(people, parquet)
         keep_all = am.Policy({"CustomerID": "keep"}, others="keep")
         am.mask_files(parquet, path, keep_all, overwrite=True)
         parquet.unlink()
 
 
-def race(jobs: dict[str, Copy], source: Path, target: Path) -> dict[str, float]:
-    def seconds(job: Copy) -> float:
-        taken = best_of(partial(job, source, target), 1)
-        shutil.rmtree(target) if target.is_dir() else target.unlink()
-        return taken
-
-    return in_turns(lambda: {name: seconds(job) for name, job in jobs.items()}, ROUNDS)
+def race(jobs: Mapping[str, Copy], source: Path, target: Path) -> dict[str, float]:
+    return in_turns(
+        lambda: {name: seconds(job, source, target) for name, job in jobs.items()}, ROUNDS
+    )
 
 
-def peak_megabytes(source: Path, policy: Path) -> float:
+def seconds(job: Copy, source: Path, target: Path) -> float:
+    """The time of one run, whose output is then deleted."""
+    taken = best_of(partial(job, source, target), 1)
+    shutil.rmtree(target) if target.is_dir() else target.unlink()
+    return taken
+
+
+def peak_of_mask(source: Path, policy: Path) -> float:
     target = source.with_stem("out")
-    command = ["mask", source, target, "--policy", policy, "--quiet"]
-    kibibytes = int(subprocess.check_output([sys.executable, "-c", PEAK, *command]))
+    peak = peak_megabytes("mask", source, target, "--policy", policy)
     target.unlink()
-    return kibibytes * 1024 / 1e6
+    return peak
+
+
+def peak_megabytes(*command: str | Path) -> float:
+    """The peak memory of an `arrowmask` command, which must succeed."""
+    output = subprocess.check_output([sys.executable, "-c", PEAK, *command, "--quiet"])
+    return int(output.split()[-1]) * 1024 / 1e6
+
+
+def print_peaks(
+    command: str, peaks: Mapping[str, tuple[float, float]], rows: int, growth: int
+) -> None:
+    print_table(
+        f"Peak memory of `arrowmask {command}`, Python included, in MB",
+        ("", f"{rows:,} rows", f"{rows * growth:,} rows"),
+        ((kind, *map(figure, pair)) for kind, pair in peaks.items()),
+    )
 
 
 if __name__ == "__main__":

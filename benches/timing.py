@@ -26,6 +26,16 @@ def in_turns(one_round: Callable[[], Mapping[Name, float]], rounds: int) -> dict
     return {name: min(result[name] for result in results) for name in results[0]}
 
 
+def take_turns(jobs: Mapping[Name, Callable[[], object]], rounds: int) -> dict[Name, float]:
+    """Each job's best time in seconds, from rounds that run them all in order."""
+    return in_turns(lambda: {name: best_of(job, 1) for name, job in jobs.items()}, rounds)
+
+
+def multiple(name: str, baseline: float, other: float) -> tuple[str, str, str, str]:
+    """A table's row: two figures, and the second as a multiple of the first."""
+    return name, figure(baseline), figure(other), f"{figure(other / baseline)}x"
+
+
 def print_ratios(title: str, times: Mapping[str, float], baseline: str, unit: str) -> None:
     """Print a Markdown table of `times`, each with its speed as a multiple of `baseline`'s."""
     rows = [(name, figure(t), f"{figure(times[baseline] / t)}x") for name, t in times.items()]
