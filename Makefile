@@ -60,7 +60,7 @@ demo: install ## Mask a generated customer table in local Spark, or with pyarrow
 
 lint: new-stack ## Run rustfmt, clippy, ruff and mypy
 	cargo fmt --all --check
-	$(call in,$(NEW)) cargo clippy --locked --workspace --all-targets --features python -- -D warnings
+	$(call in,$(NEW)) cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cp Cargo.lock fuzz/ && CUSTOM_LIBFUZZER_PATH=/unused/libfuzzer.a \
 		cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
@@ -85,7 +85,7 @@ test-old: old-stack wheels ## Test the wheel with Spark 3.5, pyarrow 14 and pand
 	if [ -d "$(OLD)" ]; then $(call install,$(OLD)) && $(call pytest,$(OLD)); fi
 
 test-arm: ## Build the Arm wheel and open the frozen vectors with it; needs micromamba and qemu-user
-	$(call conda,$(ARM)/rust) rust=1.94.0 rust-std-$(ARM_TARGET)=1.94.0
+	$(call conda,$(ARM)/rust) rust=1.95.0 rust-std-$(ARM_TARGET)=1.95.0
 	$(call conda,$(ARM)/python) --platform linux-aarch64 python=3.10 sysroot_linux-aarch64=2.17
 	PATH="$(ARM)/rust/bin:$$PATH" $(MAKE) wheels TARGETS=$(ARM_TARGET)
 	rm -rf "$(ARM)/wheel" && "$(NEW)/bin/python" -m zipfile --extract wheels/*.whl "$(ARM)/wheel"

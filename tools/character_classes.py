@@ -3,7 +3,7 @@
 The checked-in table is part of the format: this script records how it was made, and running it
 on another Unicode version would change masked values.
 
-    python tools/character_classes.py UCD_FOLDER > src/rules/symbols/classes.txt
+    python tools/character_classes.py UCD_FOLDER > crates/core/src/rules/symbols/classes.txt
 """
 
 import sys

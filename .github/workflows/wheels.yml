@@ -31,7 +31,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: rustup toolchain install 1.94 --profile minimal && rustup default 1.94
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
 
       - if: runner.os != 'Windows'
         run: make wheels

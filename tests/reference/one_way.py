@@ -14,7 +14,7 @@ from .keys import subkey
 from .permutation import SMALL, Permutation
 from .spelling import Moment
 
-WORDS = Path(__file__).parents[2] / "src" / "rules" / "fake" / "words.txt"
+WORDS = Path(__file__).parents[2] / "crates/core/src/rules" / "fake" / "words.txt"
 CHOICES = {
     "#": string.digits[1:],
     "?": string.ascii_lowercase,

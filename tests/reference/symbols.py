@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .encoding import big, rank, unrank, varint
 
-TABLE = Path(__file__).parents[2] / "src" / "rules" / "symbols" / "classes.txt"
+TABLE = Path(__file__).parents[2] / "crates/core/src/rules" / "symbols" / "classes.txt"
 
 
 @dataclass(frozen=True, eq=False)

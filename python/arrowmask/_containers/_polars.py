@@ -28,7 +28,7 @@ def mask_column(rule: _native.Rule, series: Any, context: Any, unmask: bool, thr
         columns.append(_exportable(_context_series(context)).alias(f"{series.name} context"))
         check_context_length(*columns)
     masked = pl.DataFrame(rule.table(pl.DataFrame(columns), unmask, threads)).to_series()
-    return _as_enum_again(masked.alias(series.name), series)
+    return _as_enum_again(_as_null_again(masked.alias(series.name), series), series)
 
 
 def _mask_lazily(
@@ -59,14 +59,17 @@ def _mask_frame(
 ) -> pl.DataFrame:
     table, unread = _only_read(policy, frame)
     result = pl.DataFrame(mask(table))
-    return result.with_columns(frame[name] for name in result.columns if name in unread)
+    return result.with_columns(
+        frame[masked.name] if masked.name in unread else _as_null_again(masked, frame[masked.name])
+        for masked in result
+    )
 
 
 def _only_read(policy: _native.Policy, frame: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
     """The frame with nulls for the columns that the policy does not read, and their names."""
     reads = policy.reads(frame.columns)
     unread = {name for name, is_read in zip(frame.columns, reads, strict=True) if not is_read}
-    nulls = pl.Series(dtype=pl.Null).extend_constant(None, frame.height)
+    nulls = pl.Series(dtype=pl.Boolean).extend_constant(None, frame.height)
     columns = [nulls.alias(c.name) if c.name in unread else _exportable(c) for c in frame]
     return pl.DataFrame(columns), unread
 
@@ -75,7 +78,24 @@ def _exportable(series: pl.Series) -> pl.Series:
     # Polars would export the objects' addresses, as if they were the values.
     if series.dtype == pl.Object:
         raise data_error("Arrow cannot hold Polars' Object type; cast the column", series.name)
-    return series
+    dtype = _with_text_for_null(series.dtype)
+    return series if dtype == series.dtype else series.cast(dtype)
+
+
+def _with_text_for_null(dtype: Any) -> Any:
+    """Polars exports its Null type with a buffer, which Arrow's importer refuses."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _with_text_for_null(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.List):
+        return pl.List(_with_text_for_null(dtype.inner))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_with_text_for_null(dtype.inner), dtype.size)
+    return pl.String if dtype == pl.Null else dtype
+
+
+def _as_null_again(masked: pl.Series, clear: pl.Series) -> pl.Series:
+    stood_in = masked.dtype != clear.dtype and masked.dtype == _with_text_for_null(clear.dtype)
+    return masked.cast(clear.dtype) if stood_in else masked
 
 
 def _context_series(context: Any) -> pl.Series:

@@ -1,0 +1,66 @@
+//! JSON numbers under rules that were made for text. A number has to stay a number.
+
+use super::context::without_zeros;
+use crate::Result;
+use crate::rules::{Also, Batch, Replace, Reversal};
+use arrowmask_cipher::Direction;
+
+pub(super) fn apply(rule: &dyn Replace, direction: Direction, batch: &mut Batch) -> Result<()> {
+    if matches!(rule.also(), Also::Integers(_)) {
+        return rule.text(direction, batch);
+    }
+    if rule.reversal() == Reversal::Never {
+        literals_to_text(batch);
+        return rule.text(direction, batch);
+    }
+    for &index in &batch.literals {
+        if rule.is_standard() || !digits(batch.cells.get(index)).iter().all(u8::is_ascii_digit) {
+            batch.faults.add(index, "this rule cannot keep the value a JSON number or boolean; use the integer or aes rule");
+        }
+    }
+    rule.text(direction, batch)?;
+
+    // Cycle walking: it ends, and can be undone, because each step is a permutation.
+    let refused = batch.faults.positions();
+    let mut walkers: Vec<usize> = batch
+        .literals
+        .iter()
+        .copied()
+        .filter(|index| refused.binary_search(index).is_err())
+        .collect();
+    loop {
+        walkers.retain(|&index| matches!(digits(batch.cells.get(index)), [b'0', _, ..]));
+        if walkers.is_empty() {
+            return Ok(());
+        }
+        let mut again = Batch {
+            cells: walkers.iter().map(|&index| batch.cells.get(index)).collect(),
+            ..Batch::default()
+        };
+        rule.text(direction, &mut again)?;
+        for (&index, cell) in walkers.iter().zip(again.cells.iter()) {
+            if !again.faults.is_empty() || cell.len() != batch.cells.get(index).len() {
+                batch.faults.add(index, "the result is not a JSON number; put the value in quotes");
+                batch.cells.get_mut(index).fill(b'1');
+            } else {
+                batch.cells.get_mut(index).copy_from_slice(cell);
+            }
+        }
+    }
+}
+
+/// Spells numbers as a typed column's are, so that converting a file changes no hash or context.
+pub fn literals_to_text(batch: &mut Batch) {
+    let mut literals = std::mem::take(&mut batch.literals).into_iter().peekable();
+    if literals.peek().is_some() && batch.cells.bytes.contains(&b'.') {
+        batch.rewrite_bytes(|index, cell, output| {
+            let is_literal = literals.next_if_eq(&index).is_some();
+            output.extend_from_slice(if is_literal { without_zeros(cell) } else { cell });
+            Ok(())
+        });
+    }
+}
+
+fn digits(number: &[u8]) -> &[u8] {
+    number.strip_prefix(b"-").unwrap_or(number)
+}

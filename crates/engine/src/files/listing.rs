@@ -1,0 +1,225 @@
+//! Which files a path, a folder or a pattern stands for.
+
+use std::collections::BTreeSet;
+
+use globset::{GlobBuilder, GlobMatcher};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use arrowmask_core::policy::Columns;
+use arrowmask_core::{Error, Policy, Result};
+use arrowmask_storage::azure::Settings;
+use arrowmask_storage::store::{Listed, Location};
+
+/// A path that has been parsed, and not yet looked at.
+#[derive(Clone)]
+pub struct Sources(pub Location);
+
+pub struct Listing {
+    /// The file itself, or the folder that the files' names are below.
+    pub base: Location,
+    /// For a single file, one with an empty name.
+    pub files: Vec<Listed>,
+    pub is_folder: bool,
+    /// The names of the logs and manifests below `base`, even if a pattern leaves them out.
+    pub notes: Vec<String>,
+}
+
+impl Sources {
+    pub fn new(text: &str, settings: &Settings) -> Result<Self> {
+        Location::parse(text, settings).map(Self)
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        self.try_list().map_err(|error| error.in_file(&self.0))
+    }
+
+    fn try_list(&self) -> Result<Listing> {
+        let single = |file| Listing {
+            base: self.0.clone(),
+            files: vec![file],
+            is_folder: false,
+            notes: Vec::new(),
+        };
+        if matches!(self.0, Location::Pipe) {
+            return Ok(single(Listed::default()));
+        }
+        if let Some(file) = self.0.file()? {
+            return Ok(single(file));
+        }
+        let (mut base, mut files) = (self.0.clone(), self.0.list()?);
+        let pattern = self.pattern()?.filter(|_| files.is_empty());
+        if let Some((folder, _)) = &pattern {
+            (base, files) = (folder.clone(), folder.list()?);
+        }
+        let is_note = |name: &&String| {
+            table_of_log(name).is_some()
+                || name.rsplit('/').next().is_some_and(|own| own.starts_with("_arrowmask"))
+        };
+        let notes = files.iter().map(|file| &file.name).filter(is_note).cloned().collect();
+        if let Some((_, pattern)) = pattern {
+            // As in Spark, a pattern may also stop at a folder.
+            files.retain(|file| {
+                std::path::Path::new(&file.name)
+                    .ancestors()
+                    .any(|above| !above.as_os_str().is_empty() && pattern.is_match(above))
+            });
+        }
+        if files.is_empty() {
+            return Err(Error::storage("there is no such file, and no folder with files in it"));
+        }
+        Ok(Listing { base, files, is_folder: true, notes })
+    }
+
+    fn pattern(&self) -> Result<Option<(Location, GlobMatcher)>> {
+        let path = self.0.path();
+        let Some(wildcard) = path.find(['*', '?', '[', '{']) else { return Ok(None) };
+        let (folder, pattern) =
+            path.split_at(path[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        let pattern = GlobBuilder::new(pattern)
+            .literal_separator(true)
+            .build()
+            .map_err(|_| Error::policy("the pattern is malformed"))?;
+        Ok(Some((self.0.with_path(folder), pattern.compile_matcher())))
+    }
+}
+
+/// Whether Spark would pass over this file: marks, checksums, logs and our manifest.
+pub fn is_hidden(name: &str) -> bool {
+    name.split('/')
+        .any(|part| part.starts_with('.') || part.starts_with('_') && !part.contains('='))
+}
+
+/// The folder of the Delta, Hudi or Iceberg table, if this file is part of one's log.
+fn table_of_log(name: &str) -> Option<&str> {
+    let iceberg = name.rfind("metadata/").filter(|_| name.ends_with(".metadata.json"));
+    name.find("_delta_log/").or(name.find(".hoodie/")).or(iceberg).map(|log| &name[..log])
+}
+
+impl Listing {
+    /// The folders that a table with these files could start at.
+    fn roots(&self) -> impl Iterator<Item = Location> + use<> {
+        let first = if self.is_folder { Some(self.base.clone()) } else { self.base.parent() };
+        std::iter::successors(first, |folder| {
+            folder.parent().filter(|_| folder.name().contains('=') || folder.name() == "data")
+        })
+    }
+
+    /// Leaves out the hidden files, and refuses a table whose files are not its rows.
+    pub fn keep_data(&mut self) -> Result<()> {
+        let has_log_beside = || {
+            for root in self.roots() {
+                for log in ["_delta_log", ".hoodie", "metadata"] {
+                    let names = root.join(log).glance().map_err(|error| error.in_file(&root))?;
+                    if names.iter().any(|name| table_of_log(&format!("{log}/{name}")).is_some()) {
+                        return Ok(true);
+                    }
+                }
+            }
+            Ok::<_, Error>(false)
+        };
+        let tables: BTreeSet<&str> =
+            self.notes.iter().filter_map(|name| table_of_log(name)).collect();
+        if self.is_folder
+            && (self
+                .files
+                .iter()
+                .any(|file| tables.iter().any(|table| file.name.starts_with(table)))
+                || has_log_beside()?)
+        {
+            return Err(Error::policy(
+                "it holds a Delta, Iceberg or Hudi table, whose files also have deleted rows and whose log has clear values; \
+                 read the table in Spark and use policy.mask(df)",
+            )
+            .in_file(&self.base));
+        }
+        self.files.retain(|file| !is_hidden(&file.name));
+        if self.files.is_empty() {
+            return Err(Error::storage("the folder has only hidden files").in_file(&self.base));
+        }
+        Ok(())
+    }
+}
+
+/// The section of `policy` for the file `name` below `base`: the one named like a folder above it,
+/// or like the file itself.
+pub fn find_table(policy: &Policy, base: &Location, name: &str) -> Option<String> {
+    let above = [base.name(), base.parent().map(|parent| parent.name()).unwrap_or_default()];
+    let parts = name.split('/').map(str::to_owned).chain(above);
+    // Each with fewer and fewer extensions: dbo.orders.csv.gz, dbo.orders.csv, dbo.orders.
+    let mut stems = parts.flat_map(|part| {
+        std::iter::successors(Some(part), |part| {
+            part.rsplit_once('.').map(|(stem, _)| stem.to_owned())
+        })
+    });
+    let tables = policy.tables.iter().map(|(name, _)| name.as_str());
+    let position = stems.find_map(|stem| Columns::position(&stem, tables.clone()))?;
+    Some(policy.tables[position].0.clone())
+}
+
+/// A `column=value` folder.
+pub struct Partition {
+    pub column: String,
+    pub value: Option<String>,
+}
+
+const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// What Hive and Spark escape in a folder's name.
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'\'')
+    .add(b'*')
+    .add(b'/')
+    .add(b':')
+    .add(b'=')
+    .add(b'?')
+    .add(b'\\')
+    .add(b'[')
+    .add(b']')
+    .add(b'^')
+    .add(b'{');
+const ESCAPED_ON_WINDOWS: &AsciiSet = &ESCAPED.add(b' ').add(b'<').add(b'>').add(b'|');
+
+impl Partition {
+    pub fn parse(folder: &str) -> Option<Self> {
+        let (column, value) = folder.split_once('=')?;
+        let decode = |text: &str| {
+            percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
+        };
+        Some(Self {
+            column: decode(column),
+            value: (value != NULL_PARTITION).then(|| decode(value)),
+        })
+    }
+
+    /// The partitions that a file lies in.
+    pub fn of(name: &str) -> impl Iterator<Item = Self> {
+        name.rsplit_once('/')
+            .into_iter()
+            .flat_map(|(folders, _)| folders.split('/'))
+            .filter_map(Self::parse)
+    }
+
+    pub fn folder(&self) -> String {
+        let escaped = if cfg!(windows) { ESCAPED_ON_WINDOWS } else { ESCAPED };
+        // Spark reads each escape as one character, so only ASCII is escaped.
+        let escape = |text: &str| -> String {
+            text.chars()
+                .map(|character| {
+                    if character.is_ascii() {
+                        utf8_percent_encode(&character.to_string(), escaped).to_string()
+                    } else {
+                        character.into()
+                    }
+                })
+                .collect()
+        };
+        format!(
+            "{}={}",
+            escape(&self.column),
+            self.value.as_deref().map_or(NULL_PARTITION.to_owned(), escape)
+        )
+    }
+}

@@ -1,0 +1,326 @@
+//! Where files live: on a disk, in a pipe, or in Azure Blob Storage.
+
+mod blob;
+mod container;
+mod input;
+mod local;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use container::unless_outage;
+pub use input::{Input, Ranged};
+pub use local::is_leftover;
+
+use crate::azure::Settings;
+use arrowmask_core::{Error, Result};
+use container::Container;
+
+/// A blob's own metadata. Other stores have none.
+pub type Metadata = BTreeMap<String, String>;
+
+#[derive(Clone)]
+pub enum Location {
+    Pipe,
+    Local(PathBuf),
+    Blob(Arc<Container>, String),
+}
+
+/// A file, by its path below a folder.
+#[derive(Clone, Default)]
+pub struct Listed {
+    pub name: String,
+    pub size: u64,
+    /// Changes whenever the contents do.
+    pub version: String,
+    /// Whether the way to it from the folder has a link.
+    pub is_linked: bool,
+}
+
+/// A file being written. Nobody sees it before [`commit`](Output::commit), and dropping it leaves nothing.
+pub trait Output: Write + Send {
+    /// Without `replace`, it fails if the file exists.
+    fn commit(self: Box<Self>, replace: bool) -> Result<()>;
+}
+
+impl<W: Write + Send> Output for Unstaged<W> {
+    fn commit(mut self: Box<Self>, _: bool) -> Result<()> {
+        Ok(self.0.flush()?)
+    }
+}
+
+/// Output that cannot be held back.
+pub struct Unstaged<W>(pub W);
+
+impl<W: Write> Write for Unstaged<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Writes a small local file, whole or not at all.
+pub fn save(path: &std::path::Path, text: &str, replace: bool) -> Result<()> {
+    if path.to_string_lossy().contains("://") {
+        // Not quoted: a URL may hold a signature.
+        return Err(Error::storage("this cannot be saved at a URL; name a local path"));
+    }
+    let location = Location::Local(path.to_owned());
+    let write = || {
+        location.sweep()?;
+        let mut output = location.create(&Metadata::new())?;
+        output.write_all(text.as_bytes())?;
+        output.commit(replace)
+    };
+    write().map_err(|error| error.in_file(&location))
+}
+
+pub fn exists_already() -> Error {
+    Error::policy("it exists already; pass --overwrite to replace it")
+}
+
+impl Location {
+    pub fn parse(text: &str, settings: &Settings) -> Result<Self> {
+        // Hadoop and pathlib leave a URL with one slash. A single letter is a drive on Windows.
+        let is_scheme = |scheme: &str| scheme.len() > 1 && !scheme.contains(['/', '\\']);
+        match text.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) {
+            None if text == "-" => Ok(Self::Pipe),
+            None if text.is_empty() => Err(Error::policy("a path is empty")),
+            None => Ok(Self::Local(text.into())),
+            Some(("file", _)) => {
+                let path = text.strip_prefix("file://").unwrap_or(&text["file:".len()..]);
+                let drive = path.strip_prefix('/').filter(|rest| rest.get(1..3) == Some(":/"));
+                Ok(Self::Local(drive.unwrap_or(path).into()))
+            }
+            Some(("dbfs", _)) => {
+                Err(Error::policy("a dbfs: path is written /Volumes/... or /dbfs/... here"))
+            }
+            Some(_) => Container::open(text, settings)
+                .map(|(container, path)| Self::Blob(Arc::new(container), path)),
+        }
+    }
+
+    /// The path, with `/` between its parts.
+    pub fn path(&self) -> String {
+        match self {
+            Self::Pipe => String::new(),
+            Self::Local(path) => path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"),
+            Self::Blob(_, path) => path.clone(),
+        }
+    }
+
+    /// Another path in the same store.
+    pub fn with_path(&self, path: &str) -> Self {
+        match self {
+            Self::Pipe => Self::Pipe,
+            Self::Local(_) => Self::Local(if path.is_empty() { "." } else { path }.into()),
+            Self::Blob(container, _) => Self::Blob(container.clone(), path.to_owned()),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
+    pub fn join(&self, below: &str) -> Self {
+        match self {
+            _ if below.is_empty() => self.clone(),
+            Self::Local(path) => Self::Local(path.join(below)),
+            _ => self.with_path(
+                format!("{}/{below}", self.path().trim_end_matches('/')).trim_start_matches('/'),
+            ),
+        }
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        match self {
+            Self::Local(path) => {
+                Some(Self::Local(std::path::absolute(path).ok()?.parent()?.to_owned()))
+            }
+            Self::Blob(_, path) if !path.is_empty() => Some(self.with_path(
+                path.trim_end_matches('/').rsplit_once('/').map_or("", |(parent, _)| parent),
+            )),
+            _ => None,
+        }
+    }
+
+    /// The same place, with links followed.
+    pub fn resolved(&self) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(local::resolved(path)),
+            other => other.clone(),
+        }
+    }
+
+    /// Whether `inner` is this location, or lies below it.
+    pub fn contains(&self, inner: &Self) -> bool {
+        self.resolved().is_prefix_of(&inner.resolved())
+    }
+
+    /// Like [`contains`](Self::contains), for locations that are resolved already.
+    pub fn is_prefix_of(&self, inner: &Self) -> bool {
+        match (self, inner) {
+            (Self::Local(outer), Self::Local(inner)) => inner.starts_with(outer),
+            (Self::Blob(one, outer), Self::Blob(other, inner)) => {
+                one.url == other.url && std::path::Path::new(inner).starts_with(outer)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it is a folder, or is written like one.
+    pub fn is_folder(&self) -> bool {
+        match self {
+            Self::Pipe => false,
+            Self::Local(path) => path.is_dir() || self.path().ends_with('/'),
+            Self::Blob(_, path) => path.is_empty() || path.ends_with('/'),
+        }
+    }
+
+    /// Whether what is written here is gone at once.
+    pub fn is_device(&self) -> bool {
+        match self {
+            Self::Pipe => true,
+            Self::Local(path) => {
+                path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+            }
+            Self::Blob(..) => false,
+        }
+    }
+
+    /// `None` if no file is there; a folder may be.
+    pub fn file(&self) -> Result<Option<Listed>> {
+        match self {
+            Self::Pipe => Ok(None),
+            Self::Local(path) => local::file(path),
+            Self::Blob(container, path) => container.file(path),
+        }
+    }
+
+    /// Every file below this folder, sorted by name.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let mut files = match self {
+            Self::Pipe => Vec::new(),
+            Self::Local(path) => local::list(path)?,
+            Self::Blob(container, path) => container.list(path, usize::MAX)?,
+        };
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        // With a hierarchical namespace, a folder is listed as an empty blob.
+        let folders: BTreeSet<String> = files
+            .iter()
+            .flat_map(|file| {
+                file.name.match_indices('/').map(|(slash, _)| file.name[..slash].to_owned())
+            })
+            .collect();
+        files.retain(|file| file.size > 0 || !folders.contains(&file.name));
+        Ok(files)
+    }
+
+    /// Some of the names in this folder, cheaply. None if it may not be read.
+    pub fn glance(&self) -> Result<Vec<String>> {
+        const FEW: usize = 200;
+        Ok(match self {
+            Self::Pipe => Vec::new(),
+            Self::Local(path) => path
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(FEW)
+                .map(|entry| entry.file_name().to_string_lossy().into())
+                .collect(),
+            Self::Blob(container, path) => unless_outage(container.list(path, FEW))?
+                .into_iter()
+                .map(|file| file.name)
+                .collect(),
+        })
+    }
+
+    pub fn open(&self) -> Result<Input> {
+        match self {
+            Self::Pipe => Ok(Input::pipe()),
+            Self::Local(path) => Input::file(std::fs::File::open(path)?)?.held_if_small(),
+            Self::Blob(container, path) => blob::open(container, path)?.held_if_small(),
+        }
+    }
+
+    pub fn create(&self, metadata: &Metadata) -> Result<Box<dyn Output>> {
+        match self {
+            Self::Pipe => Ok(Box::new(Unstaged(io::stdout()))),
+            Self::Local(path) => local::create(path),
+            Self::Blob(container, path) => blob::create(container, path, metadata),
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        let mut output = self.create(&Metadata::new())?;
+        output.write_all(bytes)?;
+        output.commit(true)
+    }
+
+    /// Deletes what killed jobs have left of their attempts at this file.
+    pub fn sweep(&self) -> Result<()> {
+        match self {
+            Self::Local(path) if !self.is_device() => local::sweep(path),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        match self {
+            Self::Pipe => Ok(()),
+            Self::Local(path) => Ok(std::fs::remove_file(path)?),
+            Self::Blob(container, path) => container.delete(path),
+        }
+    }
+}
+
+/// Whether a name ends like a data file's. A folder's value may have a dot too, as an e-mail address does.
+fn is_file_name(name: &str) -> bool {
+    const ENDINGS: &[&str] = &[
+        "csv",
+        "txt",
+        "tsv",
+        "tab",
+        "json",
+        "jsonl",
+        "ndjson",
+        "parquet",
+        "pq",
+        "parq",
+        "avro",
+        "xml",
+        "gz",
+        "gzip",
+        "enc",
+        "encrypted",
+    ];
+    name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&&*ending.to_lowercase()))
+}
+
+/// Never shows a signature, nor the value in a `column=value` folder's name.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.path();
+        let mut parts: Vec<String> = path.split('/').map(str::to_owned).collect();
+        let last = parts.len() - 1;
+        for (position, part) in parts.iter_mut().enumerate() {
+            if let Some((column, _)) =
+                part.split_once('=').filter(|_| position < last || !is_file_name(part))
+            {
+                *part = format!("{column}=*");
+            }
+        }
+        match self {
+            Self::Pipe => f.write_str("the pipe"),
+            Self::Local(_) => f.write_str(&parts.join("/")),
+            Self::Blob(container, _) => write!(f, "{}/{}", container.url, parts.join("/")),
+        }
+    }
+}

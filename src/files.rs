@@ -1,0 +1,194 @@
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::errors::Result;
+use pyo3::types::PyType;
+
+use crate::arrow::{PyTable, import_schema};
+use crate::key::{PyKeys, keyring, pickled};
+use crate::policy::PyPolicy;
+use crate::{parse_json, to_json};
+use arrowmask_core::key::Keyring;
+use arrowmask_engine::files::{Job, Progress, Reader, Request, Work};
+use arrowmask_storage::pipeline::guarded;
+
+/// Runs `work` without the GIL, and stops it if the user presses Ctrl-C.
+pub fn interruptible<T: Send>(
+    py: Python,
+    progress: &Progress,
+    work: impl FnOnce() -> arrowmask_core::Result<T> + Send,
+) -> Result<T> {
+    py.detach(|| {
+        std::thread::scope(|scope| {
+            let (sender, receiver) = mpsc::channel();
+            scope.spawn(move || sender.send(guarded(work)));
+            loop {
+                if let Ok(result) = receiver.recv_timeout(Duration::from_millis(100)) {
+                    return Ok(result?);
+                }
+                Python::attach(|py| py.check_signals())
+                    .inspect_err(|_| progress.cancelled.store(true, Ordering::Relaxed))?;
+            }
+        })
+    })
+}
+
+#[pyclass(name = "Job", module = "arrowmask._native", frozen)]
+pub struct PyJob {
+    job: Job,
+    policy: Option<Py<PyPolicy>>,
+    keys: Keyring,
+}
+
+#[pyclass(name = "Work", module = "arrowmask._native", frozen)]
+pub struct PyWork(Work);
+
+#[pymethods]
+impl PyWork {
+    #[getter]
+    fn units(&self) -> Result<Vec<String>> {
+        self.0.units.iter().map(to_json).collect()
+    }
+
+    #[getter]
+    fn resumed(&self) -> usize {
+        self.0.resumed
+    }
+}
+
+#[pymethods]
+impl PyJob {
+    #[new]
+    fn new(py: Python, request: &str, policy: Option<Py<PyPolicy>>, keys: PyKeys) -> Result<Self> {
+        let (mut request, mut keys): (Request, _) = (parse_json(request)?, keyring(None, keys));
+        let (whole, section) = policy.as_ref().map(|policy| policy.get().parts()).unzip();
+        request.table = section.flatten().or(request.table);
+        Ok(Self { job: py.detach(|| Job::new(request, whole, &mut keys))?, policy, keys })
+    }
+
+    #[pyo3(signature = (threads=0))]
+    fn run(&self, py: Python, threads: usize) -> Result<String> {
+        to_json(&interruptible(py, &self.job.progress, || self.job.run(threads))?)
+    }
+
+    fn start(&self, py: Python, split_bytes: u64) -> Result<PyWork> {
+        interruptible(py, &self.job.progress, || self.job.start(split_bytes)).map(PyWork)
+    }
+
+    #[pyo3(signature = (unit, threads=1))]
+    fn run_unit(&self, py: Python, unit: &str, threads: usize) -> Result<String> {
+        to_json(&py.detach(|| {
+            self.job
+                .run_anywhere(&parse_json(unit)?, arrowmask_core::column::threads::count(threads))
+        })?)
+    }
+
+    fn finish(&self, py: Python, work: &PyWork) -> Result<String> {
+        to_json(&py.detach(|| self.job.finish(&work.0))?)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyType>, Bound<'py, PyAny>)> {
+        Ok((
+            py.get_type::<Self>(),
+            (to_json(&self.job.request)?, &self.policy, pickled(&self.keys).1)
+                .into_bound_py_any(py)?,
+        ))
+    }
+}
+
+#[pyclass(name = "Reader", module = "arrowmask._native", frozen)]
+pub struct PyReader {
+    pub reader: Reader,
+    keys: Keyring,
+}
+
+fn empty(schema: SchemaRef) -> PyTable {
+    PyTable { schema, batches: Vec::new() }
+}
+
+#[pymethods]
+impl PyReader {
+    #[new]
+    fn new(py: Python, source: String, options: &str, access: &str, keys: PyKeys) -> Result<Self> {
+        let mut keys = keyring(None, keys);
+        Ok(Self {
+            reader: py.detach(|| {
+                Reader::new(source, parse_json(options)?, parse_json(access)?, &mut keys)
+            })?,
+            keys,
+        })
+    }
+
+    #[getter]
+    fn place(&self) -> String {
+        self.reader.place()
+    }
+
+    #[pyo3(signature = (threads=0))]
+    fn read(&self, py: Python, threads: usize) -> Result<PyTable> {
+        let (schema, batches) =
+            interruptible(py, &self.reader.progress, || self.reader.read(threads))?;
+        Ok(PyTable { schema, batches })
+    }
+
+    fn parts(&self, py: Python, split_bytes: u64) -> Result<Vec<String>> {
+        py.detach(|| guarded(|| self.reader.parts(Some(split_bytes))))?
+            .iter()
+            .map(to_json)
+            .collect()
+    }
+
+    fn schema_of(&self, py: Python, part: &str) -> Result<PyTable> {
+        Ok(empty(py.detach(|| guarded(|| self.reader.schema_of(&parse_json(part)?)))?))
+    }
+
+    #[staticmethod]
+    fn merge(schemas: Vec<Bound<PyAny>>) -> Result<PyTable> {
+        Ok(empty(Reader::merge(
+            &schemas.iter().map(|schema| import_schema(schema)).collect::<Result<Vec<_>>>()?,
+        )))
+    }
+
+    fn output(&self, merged: &Bound<PyAny>) -> Result<PyTable> {
+        Ok(empty(self.reader.output(&import_schema(merged)?)?))
+    }
+
+    fn batches(&self, py: Python, part: &str, merged: &Bound<PyAny>) -> Result<PyBatches> {
+        let merged = import_schema(merged)?;
+        Ok(PyBatches(Mutex::new(Box::new(
+            py.detach(|| guarded(|| self.reader.batches(&parse_json(part)?, &merged)))?,
+        ))))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyType>, Bound<'py, PyAny>)> {
+        let Reader { source, options, access, .. } = &self.reader;
+        Ok((
+            py.get_type::<Self>(),
+            (source, to_json(options)?, to_json(access)?, pickled(&self.keys).1)
+                .into_bound_py_any(py)?,
+        ))
+    }
+}
+
+#[pyclass(name = "Batches", module = "arrowmask._native", frozen)]
+pub struct PyBatches(Mutex<Box<dyn Iterator<Item = arrowmask_core::Result<RecordBatch>> + Send>>);
+
+#[pymethods]
+impl PyBatches {
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python) -> Result<Option<PyTable>> {
+        let batch = py.detach(|| {
+            guarded(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose())
+        })?;
+        Ok(batch.map(|batch| PyTable { schema: batch.schema(), batches: vec![batch] }))
+    }
+}
