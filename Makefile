@@ -76,7 +76,7 @@ format: new-stack ## Format the Rust and the Python
 test: lint test-rust test-new test-old ## Lint, then run every test; TESTS=arguments for pytest
 
 test-rust: ## Run the Rust tests
-	cargo test --locked
+	cargo test --locked --package 'arrowmask-*'
 
 test-new: new-stack wheels install ## Test the wheel with the newest libraries
 	$(call pytest,$(NEW))

@@ -69,6 +69,7 @@ impl From<arrowmask_core::Error> for Raised {
             ErrorKind::Key => BadKeyError::new_err(text),
             ErrorKind::Data => DataError::new_err(text),
             ErrorKind::Storage => StorageError::new_err(text),
+            ErrorKind::Internal => Error::new_err(text),
         };
         let failure = Python::attach(|py| {
             let value = exception.value(py);

@@ -7,6 +7,7 @@ mod files;
 mod key;
 mod policy;
 mod rule;
+mod verify;
 
 use pyo3::prelude::*;
 
@@ -26,13 +27,13 @@ fn native(module: &Bound<PyModule>) -> PyResult<()> {
     errors::register(module)?;
     module.add_class::<arrow::PyArray>()?;
     module.add_class::<arrow::PyTable>()?;
-    module.add_class::<audit::PyProfile>()?;
+    module.add_class::<verify::PyProfile>()?;
+    module.add_class::<verify::PyProfiler>()?;
     for function in [
         wrap_pyfunction!(audit::scan, module)?,
         wrap_pyfunction!(audit::check, module)?,
         wrap_pyfunction!(audit::save, module)?,
-        wrap_pyfunction!(audit::verify, module)?,
-        wrap_pyfunction!(audit::verify_files, module)?,
+        wrap_pyfunction!(verify::verify, module)?,
     ] {
         module.add_function(function)?;
     }

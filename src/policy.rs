@@ -1,33 +1,53 @@
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use arrowmask_core::Error;
+use arrowmask_core::binder::{Binder, Usage, check_shared};
+use arrowmask_core::key::Keyring;
+use arrowmask_core::plan::metadata::Filter;
+use arrowmask_core::plan::{Plan, Step};
+use arrowmask_core::policy::Policy;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-
-use crate::errors::Result;
 use pyo3::types::{PyCapsule, PyDict, PyType};
 
 use crate::arrow::{PyTable, export_schema, import_schema, import_table};
+use crate::errors::Result;
 use crate::key::{PyKey, PyKeys, keyring, pickled};
 use crate::rule::PyRule;
 use crate::{compute, direction, parse_json};
-use arrowmask_core::key::Keyring;
-use arrowmask_core::policy::{Plan, Policy, Step};
 
 #[pyclass(name = "Policy", module = "arrowmask._native", frozen)]
 pub struct PyPolicy {
-    whole: Policy,
+    pub whole: Arc<Policy>,
     /// The section that stands for the policy, if one was picked.
-    table: Option<String>,
+    pub table: Option<String>,
+    /// What the last table that it was bound to has used of it.
+    usage: Mutex<Usage>,
 }
 
 impl PyPolicy {
-    /// For a job, which picks the section itself.
-    pub fn parts(&self) -> (Policy, Option<String>) {
-        (self.whole.clone(), self.table.clone())
+    fn of(whole: impl Into<Arc<Policy>>, table: Option<String>) -> Self {
+        Self { whole: whole.into(), table, usage: Mutex::default() }
     }
 
-    pub fn get(&self) -> &Policy {
-        self.table.as_ref().and_then(|name| self.whole.find_table(name)).unwrap_or(&self.whole)
+    fn binder(&self, unmask: bool) -> arrowmask_core::Result<Binder> {
+        let section = self.whole.table(self.table.as_deref().unwrap_or_default())?;
+        Ok(Binder::new(section.clone(), direction(unmask).into()))
+    }
+
+    fn bind(
+        &self,
+        schema: &Schema,
+        samples: &[RecordBatch],
+        unmask: bool,
+    ) -> arrowmask_core::Result<Plan> {
+        let mut binder = self.binder(unmask)?;
+        let plan = Plan::new(&mut binder, schema, samples)?;
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) = binder.usage().clone();
+        Ok(plan)
     }
 }
 
@@ -42,28 +62,22 @@ impl PyPolicy {
         keys: PyKeys,
         table: Option<String>,
     ) -> Result<Self> {
-        Ok(Self { whole: py.detach(|| Policy::new(parse_json(spec)?, keyring(key, keys)))?, table })
+        Ok(Self::of(py.detach(|| Policy::new(parse_json(spec)?, keyring(key, keys)))?, table))
     }
 
     #[staticmethod]
     fn load(py: Python, path: PathBuf, key: Option<PyKey>) -> Result<Self> {
-        Ok(Self {
-            whole: py.detach(|| Policy::load(path, keyring(key, PyKeys::new())))?,
-            table: None,
-        })
+        Ok(Self::of(py.detach(|| Policy::load(path, keyring(key, PyKeys::new())))?, None))
     }
 
     #[staticmethod]
     fn load_without_keys(path: PathBuf) -> Result<Self> {
-        Ok(Self { whole: Policy::load(path, Keyring::stand_in())?, table: None })
+        Ok(Self::of(Policy::load(path, Keyring::stand_in())?, None))
     }
 
     #[staticmethod]
     fn from_toml(py: Python, text: &str, key: Option<PyKey>) -> Result<Self> {
-        Ok(Self {
-            whole: py.detach(|| Policy::from_toml(text, keyring(key, PyKeys::new())))?,
-            table: None,
-        })
+        Ok(Self::of(py.detach(|| Policy::from_toml(text, keyring(key, PyKeys::new())))?, None))
     }
 
     #[getter]
@@ -73,25 +87,45 @@ impl PyPolicy {
 
     #[getter]
     fn tables(&self) -> Vec<&str> {
-        self.get().tables.iter().map(|(name, _)| name.as_str()).collect()
+        let sections = self.whole.tables.iter().filter(|_| self.table.is_none());
+        sections.map(|(name, _)| name.as_str()).collect()
     }
 
     fn section(&self, name: String) -> Result<Self> {
-        self.get().table(&name)?;
-        Ok(Self { whole: self.whole.clone(), table: Some(name) })
+        if self.table.is_some() {
+            return Err(Error::policy("this policy is for one table already").into());
+        }
+        self.whole.table(&name)?;
+        Ok(Self::of(self.whole.clone(), Some(name)))
     }
 
-    fn check_shared(&self, tables: Vec<String>, columns: Vec<Option<Vec<String>>>) -> Result<()> {
-        Ok(self.get().check_shared(tables.iter().map(String::as_str), columns.into_iter())?)
+    fn after_rekey(&self, py: Python, old_key: PyKey) -> Result<Self> {
+        Ok(Self::of(py.detach(|| self.whole.after_rekey(old_key.0))?, self.table.clone()))
     }
 
-    fn reads(&self, columns: Vec<String>) -> Vec<bool> {
-        columns.iter().map(|name| self.get().columns.reads(name)).collect()
+    fn check_shared(&self, sections: Vec<PyRef<Self>>) -> Result<()> {
+        let usages: Vec<_> = sections
+            .iter()
+            .map(|section| section.usage.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            .collect();
+        let names = sections.iter().map(|section| section.table.as_deref().unwrap_or_default());
+        Ok(check_shared(&self.whole, names.zip(&usages))?)
+    }
+
+    fn reads(&self, columns: Vec<String>) -> Result<Vec<bool>> {
+        let mut binder = self.binder(false)?;
+        Ok(columns.iter().map(|name| binder.reads(name)).collect())
+    }
+
+    fn keeps_metadata(&self, name: &str, on_field: bool, unmask: bool) -> Result<bool> {
+        let binder = self.binder(unmask)?;
+        let mut filter = Filter::new(&binder);
+        Ok(if on_field { filter.keeps_on_field(name) } else { filter.keeps(name) })
     }
 
     fn plan(&self, schema: &Bound<PyAny>, unmask: bool) -> Result<PyPlan> {
         Ok(PyPlan {
-            plan: self.get().plan(&*import_schema(schema)?, direction(unmask), &[])?,
+            plan: self.bind(&*import_schema(schema)?, &[], unmask)?,
             keys: self.whole.keys.clone(),
         })
     }
@@ -106,7 +140,8 @@ impl PyPolicy {
     ) -> Result<PyTable> {
         let table = import_table(table)?;
         let (schema, batches) = compute(py, table.cells(), threads, || {
-            self.get().apply(&table.schema, &table.batches, direction(unmask))
+            let plan = self.bind(&table.schema, &table.batches, unmask)?;
+            Ok((plan.output().clone(), plan.apply_all(&table.batches)?))
         })?;
         Ok(PyTable { schema, batches })
     }
@@ -149,7 +184,10 @@ impl PyPlan {
                     keys: self.keys.clone(),
                 }),
             )?;
-            leaf.set_item("context", change.leaf.and_then(|leaf| leaf.context))?;
+            leaf.set_item(
+                "context",
+                change.leaf.and_then(|leaf| self.plan.context_column(leaf.context?)),
+            )?;
             leaves.push(leaf);
         }
         Ok(leaves)

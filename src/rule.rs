@@ -12,10 +12,13 @@ use serde_json::{Map, Value};
 use crate::arrow::{PyArray, PyTable, import_array, import_table};
 use crate::key::{PyKey, PyKeys, keyring, pickled};
 use crate::{compute, direction, parse_json};
+use arrowmask_core::binder::Binder;
 use arrowmask_core::column::{Leaf, OnError};
 use arrowmask_core::key::Keyring;
-use arrowmask_core::policy::{Policy, Stamps};
-use arrowmask_core::rules::{Action, Also, BATCH_ROWS, Batch, Effect, Options, Rule};
+use arrowmask_core::plan::Plan;
+use arrowmask_core::policy::TablePolicy;
+use arrowmask_core::rules::{AcceptedTypes, Action, BATCH_ROWS, Batch, Effect, Options, Rule};
+use arrowmask_core::stamps::Stamps;
 use arrowmask_core::{Cells, Error};
 
 #[pyclass(name = "Rule", module = "arrowmask._native", frozen)]
@@ -54,8 +57,18 @@ impl PyRule {
     }
 
     #[getter]
+    fn encrypts(&self) -> bool {
+        matches!(self.rule.action, Action::Encrypt(_))
+    }
+
+    #[getter]
+    fn keeps_length(&self) -> bool {
+        self.rule.properties.keeps_length
+    }
+
+    #[getter]
     fn deterministic(&self) -> bool {
-        self.rule.is_deterministic()
+        self.rule.properties.deterministic
     }
 
     #[getter]
@@ -77,7 +90,7 @@ impl PyRule {
             Some(Some(cells)) if cells.len() == values.len() => Some(cells),
             Some(_) => return Ok(None),
         };
-        let takes_numbers = matches!(self.rule.also(), Also::Integers(_));
+        let takes_numbers = matches!(self.rule.accepts(), AcceptedTypes::Integers(_));
         let is_number = |value: &Bound<PyAny>| {
             value.is_exact_instance_of::<PyInt>() || value.is_exact_instance_of::<PyFloat>()
         };
@@ -200,9 +213,11 @@ impl PyRule {
             .zip(names)
             .map(|(field, name)| field.as_ref().clone().with_name(name))
             .collect();
-        let policy = Policy::for_column(name, self.rule.clone(), self.on_error);
+        let policy = TablePolicy::for_column(name, self.rule.clone(), self.on_error);
+        let mut binder = Binder::new(Arc::new(policy), direction(unmask).into());
         let (schema, batches) = compute(py, table.cells(), threads, || {
-            policy.apply(&Schema::new(fields), &table.batches, direction(unmask))
+            let plan = Plan::new(&mut binder, &Schema::new(fields), &table.batches)?;
+            Ok((plan.output().clone(), plan.apply_all(&table.batches)?))
         })?;
         Ok(PyTable { schema, batches })
     }

@@ -12,7 +12,7 @@ from arrowmask import _containers, _files, _native
 from arrowmask._files import FormatOptions, OpeningKeys, PathLike, PolicyLike, StorageOptions
 from arrowmask._native import DataError, PolicyError, StorageError
 from arrowmask._policy import Policy
-from arrowmask._rules import KeyLike, RuleLike, resolve_key
+from arrowmask._rules import KeyLike, RuleLike, resolve_key, to_json
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,9 +22,6 @@ Data: TypeAlias = Any
 Opener: TypeAlias = Callable[[PathLike], _native.Reader]
 
 _SAMPLE_ROWS = 10_000
-_WHOLE_FILES = 1 << 62
-# What the files of a copy no longer have in common with their source.
-_SOURCE_ONLY = ("format", "to", "encoding", "output_encoding", "limit", "select")
 
 
 class Proposal(NamedTuple):
@@ -145,8 +142,8 @@ def scan(
         decrypt_key: What opens encrypted files.
         storage_options: How to sign in to Azure, if not as the environment says.
     """
-    reader = partial(_files.reader, key=decrypt_key, storage_options=storage_options)
-    return Draft(*_native.scan(_samples(data, sample, reader, options), sample))
+    opener = _opener(decrypt_key, storage_options, options)
+    return Draft(*_native.scan(_samples(data, sample, opener), sample))
 
 
 def check(
@@ -168,10 +165,10 @@ def check(
     if isinstance(policy, str | os.PathLike):
         native = _native.Policy.load_without_keys(os.fspath(policy))
     else:
-        native = _files._native_policy(policy, None)
+        native = _files.native_policy(policy, None)
     native = _for_table(native, table, data)
-    reader = partial(_files.reader, key=decrypt_key, storage_options=storage_options)
-    return Check(_native.check(_samples(data, sample, reader, options), native, sample))
+    opener = _opener(decrypt_key, storage_options, options)
+    return Check(_native.check(_samples(data, sample, opener), native, sample))
 
 
 def verify(
@@ -180,6 +177,7 @@ def verify(
     policy: PolicyLike,
     *,
     key: KeyLike | None = None,
+    old_key: KeyLike | None = None,
     report: PathLike | None = None,
     table: str | None = None,
     decrypt_key: OpeningKeys | None = None,
@@ -194,19 +192,25 @@ def verify(
     Args:
         policy: A `Policy`, or the path of a policy file.
         key: Overrides the policy's key.
+        old_key: After `rekey_files`, the key that the one-way columns are still under.
         report: Where to save the result, whether it passes or not; see `Verification.save`.
         table: The section of the policy for all of the data.
-        threads: For two paths. Every core by default.
+        threads: Every core by default.
         options: Those that `mask_files` was given.
     """
-    native = _for_table(_files._native_policy(policy, key), table, source, copy)
-    reader = partial(_files.reader, key=decrypt_key, storage_options=storage_options)
-    open_source, open_copy = partial(reader, **options), partial(reader, **_of_output(options))
-    thread_count = _containers.thread_count(threads)
-    if _is_path(source) and _is_path(copy):
-        found = _native.verify_files(native, open_source(source), open_copy(copy), thread_count)
-    else:
-        found = _verify_tables(native, source, copy, open_source, open_copy)
+    native = _for_table(_files.native_policy(policy, key), table, source, copy)
+    opener = _opener(decrypt_key, storage_options, options)
+    if (old := resolve_key(old_key)) is not None:
+        native = native.after_rekey(old)
+    if isinstance(source, Mapping) != isinstance(copy, Mapping):
+        raise DataError("source and copy must both be dicts of tables by name, or neither")
+    found = _native.verify(
+        native,
+        _side(source, native, opener),
+        _side(copy, native, opener),
+        to_json(_files.job_options(options)),
+        _containers.thread_count(threads),
+    )
     verification = Verification(*found)
     if report is not None:
         verification.save(report)
@@ -235,26 +239,20 @@ def _for_table(policy: _native.Policy, table: str | None, *data: Data) -> _nativ
     return policy
 
 
-def _of_output(options: FormatOptions) -> Any:
-    """The options that read what a job with `options` wrote."""
-    kept = {name: value for name, value in options.items() if name not in _SOURCE_ONLY}
-    format = options.get("to") or options.get("format")
-    encoding = options.get("output_encoding") or options.get("encoding")
-    return kept | {"format": format, "encoding": encoding}
+def _opener(
+    key: OpeningKeys | None, storage_options: StorageOptions | None, options: FormatOptions
+) -> Opener:
+    _files.job_options(options)  # A misspelt option is refused though there be no file.
+    return partial(_files.reader, key=key, storage_options=storage_options, **options)
 
 
-def _samples(
-    data: Data, rows: int, reader: Callable[..., _native.Reader], options: FormatOptions
-) -> _native.Reader | list[tuple[str, Any]]:
+def _samples(data: Data, rows: int, opener: Opener) -> list[tuple[str, Any]]:
     if not isinstance(rows, int) or rows < 1:
         raise PolicyError("sample is a number of rows, 1 or more")
-    if _is_path(data):
-        return reader(data, **options)
-    _files._format_options(options)
 
     def first_rows(table: Data) -> Any:
         if _is_path(table):
-            return reader(table, **{**options, "limit": rows}).read()
+            return opener(table)
         if _containers.is_spark_frame(table):
             from arrowmask.spark import _audit
 
@@ -264,35 +262,18 @@ def _samples(
     return [(name, first_rows(table)) for name, table in _by_name(data).items()]
 
 
-def _verify_tables(
-    policy: _native.Policy, source: Data, copy: Data, open_source: Opener, open_copy: Opener
-) -> tuple[str, str, str]:
-    if isinstance(source, Mapping) != isinstance(copy, Mapping):
-        raise DataError("source and copy must both be dicts of tables by name, or neither")
-    sources, copies = _by_name(source), _by_name(copy)
-    seed = int.from_bytes(os.urandom(8), "little")
-
-    def profile(name: str, table: Data, is_copy: bool) -> _native.Profile:
-        section = policy.section(name) if policy.tables else policy
+def _side(data: Data, policy: _native.Policy, opener: Opener) -> tuple[str, list[tuple[str, Any]]]:
+    def readable(table: Data) -> Any:
+        if _is_path(table):
+            return opener(table)
         if _containers.is_spark_frame(table):
             from arrowmask.spark import _audit
 
-            return _audit.profile(table, section, is_copy, seed)
-        result = _native.Profile()
-        for part, rows in _parts(table, open_copy if is_copy else open_source):
-            result.add(rows, section, is_copy, seed, part)
-        return result
+            return partial(_audit.profile, table, policy)
+        return _pieces(table)
 
-    tables: list[tuple[str, _native.Profile | None, _native.Profile | None]] = []
-    for name in {**sources, **copies}:
-        if name in sources and name in copies:
-            before, after = profile(name, sources[name], False), profile(name, copies[name], True)
-            tables.append((name, before, after))
-        else:  # A table on one side alone fails unread.
-            unread = _native.Profile()
-            tables.append((name, unread, None) if name in sources else (name, None, unread))
-    names = _describe(source, open_source), _describe(copy, open_copy)
-    return _native.verify(policy, names, tables)
+    tables = [(name, readable(table)) for name, table in _by_name(data).items()]
+    return _describe(data, opener), tables
 
 
 def _describe(data: Data, opener: Opener) -> str:
@@ -303,25 +284,16 @@ def _describe(data: Data, opener: Opener) -> str:
     return f"a {type(data).__module__.partition('.')[0]} {type(data).__name__}"
 
 
-def _parts(table: Data, opener: Opener) -> Iterator[tuple[str, Any]]:
-    """A table's rows in pieces, each with the label that `Profile.add` takes."""
-    if _is_path(table):
-        files = opener(table)
-        parts = files.parts(_WHOLE_FILES)
-        merged = files.merge([files.schema_of(part) for part in parts])
-        yield "schema", files.output(merged)
-        for number, part in enumerate(parts, 1):
-            label = f"{number} file {number} of {len(parts)}"
-            yield from ((label, rows) for rows in files.batches(part, merged))
-        return
+def _pieces(table: Data) -> Iterator[Any]:
+    """A table's rows, in pieces if it is a stream. The first piece has the schema."""
     if hasattr(table, "read_next_batch"):
-        yield "schema", table.schema.empty_table()
-        yield from (("rows", batch) for batch in table)
+        yield table.schema.empty_table()
+        yield from table
     elif hasattr(table, "collect_batches"):
-        yield "schema", _as_arrow(table.clear())
-        yield from (("rows", _as_arrow(batch)) for batch in table.collect_batches())
+        yield _as_arrow(table.clear())
+        yield from map(_as_arrow, table.collect_batches())
     else:
-        yield "rows", _as_arrow(table)
+        yield _as_arrow(table)
 
 
 def _head(table: Data, rows: int) -> Any:
@@ -350,7 +322,7 @@ def _as_arrow(table: Data) -> Any:
     """The table as the Rust core takes it, with the columns that `Policy.mask` would see."""
     library, is_table = _containers._identify(table)
     if is_table and library == "pandas":
-        return _from_pandas(table)
+        return _containers._adapter("pandas").as_table(table)
     if is_table and library == "polars":
         frame = table.collect() if hasattr(table, "collect") else table
         return type(frame)(list(map(_containers._adapter("polars")._exportable, frame)))
@@ -360,16 +332,6 @@ def _as_arrow(table: Data) -> Any:
         "the data is a path, a Spark SQL, pyarrow, pandas or Polars table, or a dict of those by "
         f"table name, not {_containers._type_name(table)}"
     )
-
-
-def _from_pandas(frame: Any) -> Any:
-    levels = _containers._adapter("pandas")._data_levels(frame.index)
-    columns = [(_containers.column_name(label), column) for label, column in frame.items()]
-    columns += [(name, frame.index.get_level_values(level)) for level, name in levels.items()]
-    import pyarrow as pa
-
-    arrays = [_containers._export(column, name).array for name, column in columns]
-    return pa.Table.from_arrays(arrays, [name for name, _ in columns])
 
 
 def _write(path: PathLike, text: str, overwrite: bool) -> None:

@@ -1,14 +1,13 @@
-"""Masking, encrypting and reading files and folders.
-
-Each public function has a builder of its native job, which Spark runs on executors instead.
-"""
+"""Masking, encrypting and reading files and folders."""
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict, cast
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypedDict, cast
 
 from arrowmask import _native
 from arrowmask._containers import thread_count
@@ -26,6 +25,7 @@ StorageOptions: TypeAlias = Mapping[str, str]
 Column: TypeAlias = str | int
 Format: TypeAlias = Literal["csv", "tsv", "json", "parquet", "avro", "xml"]
 Envelope: TypeAlias = Literal["arrowmask", "azure"]
+Arguments = ParamSpec("Arguments")
 
 
 class OpeningOptions(TypedDict, total=False):
@@ -40,9 +40,11 @@ class FormatOptions(OpeningOptions, total=False):
 
     format: Format | None
     to: Format | None
-    header: bool
+    header: bool | None
+    skip_rows: int | None
     short_rows: bool
     separator: str | None
+    quote: str | None
     escape: str | None
     null: str | None
     encoding: str | None
@@ -55,7 +57,14 @@ class FormatOptions(OpeningOptions, total=False):
 
 
 class Report(NamedTuple):
-    """What a job did. `resumed` counts the files that an earlier run had finished."""
+    """What a job did.
+
+    Attributes:
+        resumed: The files that an earlier run had finished.
+        title_rows: The rows above a header, which are not copied.
+        metadata_left_out: The names of the metadata that the policy's `keep_metadata` lacks.
+        under_old_key: After a rekey, the one-way columns, which cannot be moved.
+    """
 
     files: int
     resumed: int
@@ -63,8 +72,31 @@ class Report(NamedTuple):
     bytes_read: int
     bytes_written: int
     seconds: float
+    title_rows: int = 0
+    metadata_left_out: Sequence[str] = ()
+    under_old_key: Sequence[str] = ()
 
 
+class Pending(NamedTuple):
+    """A job that has been checked and has touched no file."""
+
+    job: _native.Job
+    threads: int | None
+
+
+def _run_here(build: Callable[Arguments, Pending]) -> Callable[Arguments, Report]:
+    """Makes a function run its job on this machine. Spark takes the job from `inspect.unwrap`."""
+
+    @wraps(build)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Report:
+        job, threads = build(*args, **kwargs)
+        return Report(**json.loads(job.run(thread_count(threads))))
+
+    vars(run)["__signature__"] = inspect.signature(build).replace(return_annotation="Report")
+    return run
+
+
+@_run_here
 def mask_files(
     src: PathLike,
     dst: PathLike,
@@ -77,7 +109,7 @@ def mask_files(
     storage_options: StorageOptions | None = None,
     threads: int | None = None,
     **options: Unpack[FormatOptions],
-) -> Report:
+) -> Pending:
     """Mask a file, a folder or a pattern, local or in Azure Storage.
 
     Args:
@@ -90,20 +122,12 @@ def mask_files(
         storage_options: How to sign in to Azure, if not as the environment says.
         threads: Every core by default.
     """
-    job = mask_job(
-        src,
-        dst,
-        policy,
-        key=key,
-        overwrite=overwrite,
-        table=table,
-        decrypt_key=decrypt_key,
-        storage_options=storage_options,
-        **options,
-    )
-    return _run(job, threads)
+    request = _Request(decrypt_key, storage_options, options)
+    job = request.job("mask", src, dst, overwrite, native_policy(policy, key), table=table)
+    return Pending(job, threads)
 
 
+@_run_here
 def unmask_files(
     src: PathLike,
     dst: PathLike,
@@ -116,23 +140,14 @@ def unmask_files(
     storage_options: StorageOptions | None = None,
     threads: int | None = None,
     **options: Unpack[FormatOptions],
-) -> Report:
+) -> Pending:
     """Undo `mask_files`."""
-    job = mask_job(
-        src,
-        dst,
-        policy,
-        unmask=True,
-        key=key,
-        overwrite=overwrite,
-        table=table,
-        decrypt_key=decrypt_key,
-        storage_options=storage_options,
-        **options,
-    )
-    return _run(job, threads)
+    request = _Request(decrypt_key, storage_options, options)
+    job = request.job("unmask", src, dst, overwrite, native_policy(policy, key), table=table)
+    return Pending(job, threads)
 
 
+@_run_here
 def encrypt_files(
     src: PathLike,
     dst: PathLike,
@@ -145,7 +160,7 @@ def encrypt_files(
     overwrite: bool = False,
     storage_options: StorageOptions | None = None,
     threads: int | None = None,
-) -> Report:
+) -> Pending:
     """Encrypt whole files, or columns of Parquet files, under the master key `key`.
 
     Args:
@@ -154,20 +169,22 @@ def encrypt_files(
         encrypt_footer: Encrypt a Parquet file's footer, with the schema, and all of its columns.
         format: `"azure"` writes whole blobs as Azure Storage's client-side encryption 2.0 does.
     """
-    job = encrypt_job(
+    request = _Request(None, storage_options, {})
+    job = request.job(
+        "encrypt",
         src,
         dst,
-        key,
-        columns=columns,
-        column_keys=column_keys,
+        overwrite,
+        new_key=request.reference(key),
+        columns=[str(column) for column in _listed(columns)],
+        column_keys=request.references(column_keys),
         encrypt_footer=encrypt_footer,
-        format=format,
-        overwrite=overwrite,
-        storage_options=storage_options,
+        envelope=format,
     )
-    return _run(job, threads)
+    return Pending(job, threads)
 
 
+@_run_here
 def decrypt_files(
     src: PathLike,
     dst: PathLike,
@@ -177,14 +194,13 @@ def decrypt_files(
     storage_options: StorageOptions | None = None,
     threads: int | None = None,
     **options: Unpack[OpeningOptions],
-) -> Report:
+) -> Pending:
     """Undo `encrypt_files`. `key` is one master key, a list of them, or a dict of them by name."""
-    job = decrypt_job(
-        src, dst, key, overwrite=overwrite, storage_options=storage_options, **options
-    )
-    return _run(job, threads)
+    request = _Request(key, storage_options, options)
+    return Pending(request.job("decrypt", src, dst, overwrite), threads)
 
 
+@_run_here
 def rekey_files(
     src: PathLike,
     dst: PathLike,
@@ -198,25 +214,25 @@ def rekey_files(
     storage_options: StorageOptions | None = None,
     threads: int | None = None,
     **options: Unpack[FormatOptions],
-) -> Report:
+) -> Pending:
     """Move files from `key` to `new_key`, with no clear data on disk.
 
     With a `policy` the files are masked ones, and a `key` of None is the policy's. Without one
     they are encrypted, and `column_keys` moves columns to master keys of their own.
     """
-    job = rekey_job(
+    request = _Request(key, storage_options, options)
+    masking_key = next(iter(key.values() if isinstance(key, Mapping) else _listed(key)), None)
+    job = request.job(
+        "rekey",
         src,
         dst,
-        key,
-        new_key,
-        policy=policy,
+        overwrite,
+        None if policy is None else native_policy(policy, masking_key),
+        new_key=request.reference(new_key),
         table=table,
-        column_keys=column_keys,
-        overwrite=overwrite,
-        storage_options=storage_options,
-        **options,
+        column_keys=request.references(column_keys),
     )
-    return _run(job, threads)
+    return Pending(job, threads)
 
 
 def read(
@@ -238,89 +254,6 @@ def read(
     except ImportError:
         return table
     return pyarrow.table(table)
-
-
-def mask_job(
-    src: PathLike,
-    dst: PathLike,
-    policy: PolicyLike,
-    *,
-    unmask: bool = False,
-    key: KeyLike | None = None,
-    overwrite: bool = False,
-    table: str | None = None,
-    decrypt_key: OpeningKeys | None = None,
-    storage_options: StorageOptions | None = None,
-    **options: Unpack[FormatOptions],
-) -> _native.Job:
-    request = _Request(decrypt_key, storage_options, options)
-    verb = "unmask" if unmask else "mask"
-    return request.job(verb, src, dst, overwrite, _native_policy(policy, key), table=table)
-
-
-def encrypt_job(
-    src: PathLike,
-    dst: PathLike,
-    key: KeyLike,
-    *,
-    columns: Column | Sequence[Column] | None = None,
-    column_keys: Mapping[Any, KeyLike] | None = None,
-    encrypt_footer: bool = False,
-    format: Envelope = "arrowmask",
-    overwrite: bool = False,
-    storage_options: StorageOptions | None = None,
-) -> _native.Job:
-    request = _Request(None, storage_options, {})
-    return request.job(
-        "encrypt",
-        src,
-        dst,
-        overwrite,
-        new_key=request.reference(key),
-        columns=[str(column) for column in _listed(columns)],
-        column_keys=request.references(column_keys),
-        encrypt_footer=encrypt_footer,
-        envelope=format,
-    )
-
-
-def decrypt_job(
-    src: PathLike,
-    dst: PathLike,
-    key: OpeningKeys,
-    *,
-    overwrite: bool = False,
-    storage_options: StorageOptions | None = None,
-    **options: Unpack[OpeningOptions],
-) -> _native.Job:
-    return _Request(key, storage_options, options).job("decrypt", src, dst, overwrite)
-
-
-def rekey_job(
-    src: PathLike,
-    dst: PathLike,
-    key: OpeningKeys | None,
-    new_key: KeyLike,
-    *,
-    policy: PolicyLike | None = None,
-    table: str | None = None,
-    column_keys: Mapping[Any, KeyLike] | None = None,
-    overwrite: bool = False,
-    storage_options: StorageOptions | None = None,
-    **options: Unpack[FormatOptions],
-) -> _native.Job:
-    request = _Request(key, storage_options, options)
-    masking_key = next(iter(key.values() if isinstance(key, Mapping) else _listed(key)), None)
-    return request.job(
-        "rekey",
-        src,
-        dst,
-        overwrite,
-        None if policy is None else _native_policy(policy, masking_key),
-        new_key=request.reference(new_key),
-        table=table,
-        column_keys=request.references(column_keys),
-    )
 
 
 def reader(
@@ -346,7 +279,7 @@ class _Request:
         options: Mapping[str, Any],
     ) -> None:
         self.keys: dict[str, Key] = {}
-        self.options = _format_options(options)
+        self.options = job_options(options)
         if isinstance(opening, Mapping):
             masters = [f"{name}={key}" for name, key in self.references(opening).items()]
         else:
@@ -357,8 +290,7 @@ class _Request:
             for name, value in (storage_options or {}).items()
             if value is not None
         }
-        for name in OpeningOptions.__annotations__.keys() & self.options.keys():
-            self.access[name] = self.options.pop(name)
+        self.access |= _given(options, *OpeningOptions.__annotations__)
 
     def reference(self, key: KeyLike) -> str:
         # Not fetched here: a master key may be one that never leaves its vault.
@@ -394,14 +326,23 @@ class _Request:
         return _native.Job(to_json(request | settings), policy, self.keys)
 
 
-def _format_options(given: Mapping[str, Any]) -> dict[str, Any]:
+def job_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments in the shape of the Rust `Options`."""
     known = FormatOptions.__annotations__
     if unknown := given.keys() - known.keys():
         raise PolicyError(f'"{min(unknown)}" is not an option; they are {", ".join(known)}')
-    options = {name: value for name, value in given.items() if value is not None}
-    options["no_header"] = not options.pop("header", True)
-    options["select"] = _listed(options.get("select"))
-    return options
+    write = ("to", "output_encoding", "compression")
+    read = known.keys() - {*write, "limit", "select", *OpeningOptions.__annotations__}
+    return {
+        "read": _given(given, *read),
+        "write": _given(given, *write),
+        "limit": given.get("limit"),
+        "select": _listed(given.get("select")),
+    }
+
+
+def _given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options[name] for name in names if options.get(name) is not None}
 
 
 def _listed(some: Any) -> list[Any]:
@@ -410,7 +351,7 @@ def _listed(some: Any) -> list[Any]:
     return [some] if isinstance(some, str | bytes | int | Key) else list(some)
 
 
-def _native_policy(policy: PolicyLike, key: KeyLike | None) -> _native.Policy:
+def native_policy(policy: PolicyLike, key: KeyLike | None) -> _native.Policy:
     if isinstance(policy, str | os.PathLike):
         return Policy.load(policy, key)._native
     if not isinstance(policy, Policy):
@@ -419,7 +360,3 @@ def _native_policy(policy: PolicyLike, key: KeyLike | None) -> _native.Policy:
         return policy._native
     spec, _, keys, table = cast(Any, policy._native.__reduce__())[1]
     return _native.Policy(spec, resolve_key(key), keys, table)
-
-
-def _run(job: _native.Job, threads: int | None) -> Report:
-    return Report(**json.loads(job.run(thread_count(threads))))

@@ -1,6 +1,6 @@
 """The Rust core. Private: the public API is in `arrowmask`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, Protocol, TypedDict, final, type_check_only
 
 __version__: str
@@ -86,6 +86,12 @@ class Rule:
     @property
     def name(self) -> str: ...
     @property
+    def encrypts(self) -> bool:
+        """Whether its results are ciphertext that holds the value's type."""
+
+    @property
+    def keeps_length(self) -> bool: ...
+    @property
     def deterministic(self) -> bool: ...
     @property
     def context(self) -> str | None: ...
@@ -159,9 +165,13 @@ class Policy:
     def section(self, name: str) -> Policy:
         """The policy for one table of a database."""
 
-    def check_shared(self, tables: Sequence[str], columns: Sequence[Sequence[str] | None]) -> None:
-        """Refuse a top-level entry that none of these tables has, if they are the database."""
+    def after_rekey(self, old_key: Key) -> Policy:
+        """With the one-way columns under `old_key`."""
 
+    def check_shared(self, sections: Sequence[Policy]) -> None:
+        """Refuse a top-level entry that none of these sections has met in its table."""
+
+    def keeps_metadata(self, name: str, on_field: bool, unmask: bool) -> bool: ...
     def reads(self, columns: Sequence[str]) -> list[bool]:
         """Which columns' values are needed. The others may be given as Arrow's null type."""
 
@@ -178,7 +188,8 @@ class Work:
         """Each is JSON, for `Job.run_unit`. Its `part.size` is the number of bytes to read."""
 
     @property
-    def resumed(self) -> int: ...
+    def needs_survey(self) -> bool:
+        """If so, nothing has started: call `Job.start` again with each unit's survey."""
 
 @final
 class Job:
@@ -191,13 +202,16 @@ class Job:
     def run(self, threads: int = 0) -> str:
         """Do the whole job here."""
 
-    def start(self, split_bytes: int) -> Work:
+    def start(self, split_bytes: int, surveys: Sequence[str] | None = None) -> Work:
         """Plan the job, try its policy on a few rows, and claim the target."""
+
+    def survey_unit(self, unit: str) -> str:
+        """What a unit uses of the policy."""
 
     def run_unit(self, unit: str, threads: int = 1) -> str:
         """Write one output file. It is safe to run a unit again."""
 
-    def finish(self, work: Work) -> str: ...
+    def finish(self, work: Work, reports: Sequence[str]) -> str: ...
 
 @final
 class Batches:
@@ -236,40 +250,37 @@ class Profile:
     """One side of one table, reduced to hashes and counts."""
 
     def __new__(cls) -> Profile: ...
-    def add(
-        self, table: ArrowStream | ArrowArray, policy: Policy, is_copy: bool, seed: int, part: str
-    ) -> None:
-        """Take in rows. `policy` is the table's section, and `seed` is one for a verification.
+    def dump(self) -> str: ...
+    def merge(self, dumped: str) -> None: ...
+
+@final
+class Profiler:
+    def __new__(cls, policy: Policy, task: str) -> Profiler: ...
+    def add(self, table: ArrowStream | ArrowArray, part: str, profile: Profile) -> None:
+        """Take in rows.
 
         A `part` of the copy that equals one of the source is reported as clear, by what follows
         the first space in its name.
         """
 
-    def dump(self) -> str: ...
-    def merge(self, dumped: str) -> None: ...
+def scan(data: Sequence[tuple[str, Reader | ArrowStream]], rows: int) -> tuple[str, str]:
+    """A draft policy, as TOML and as JSON. Data with no name is called `""`."""
 
-def scan(data: Reader | Sequence[tuple[str, ArrowStream]], rows: int) -> tuple[str, str]:
-    """A draft policy, as TOML and as JSON. `rows` limits files; tables are taken as the sample.
-
-    A lone table's name is "".
-    """
-
-def check(data: Reader | Sequence[tuple[str, ArrowStream]], policy: Policy, rows: int) -> str:
+def check(data: Sequence[tuple[str, Reader | ArrowStream]], policy: Policy, rows: int) -> str:
     """A JSON list of problems."""
 
 def save(path: str, text: str, replace: bool) -> None:
     """Write a local file, whole or not at all."""
 
-def verify(
-    policy: Policy,
-    names: tuple[str, str],
-    tables: Sequence[tuple[str, Profile | None, Profile | None]],
-) -> tuple[str, str, str]:
-    """Compare each source with its copy. Gives JSON, an HTML page, and that page's body alone."""
+# Where a source or a copy is, and its tables by name. Each is files, a table in pieces, or what
+# profiles a table elsewhere for a `Profiler`'s task.
+_Side = tuple[str, Sequence[tuple[str, Reader | Iterator[ArrowStream] | Callable[[str], Profile]]]]
 
-def verify_files(
-    policy: Policy, source: Reader, copy: Reader, threads: int
-) -> tuple[str, str, str]: ...
+def verify(
+    policy: Policy, source: _Side, copy: _Side, options: str, threads: int
+) -> tuple[str, str, str]:
+    """Compare a source with its copy. Gives JSON, an HTML page, and that page's body alone."""
+
 def main(arguments: Sequence[str]) -> int:
     """Run the command line, whose first argument is the program's name. Gives the exit code."""
 

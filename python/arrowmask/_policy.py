@@ -22,6 +22,9 @@ class Policy:
         key: A `Key`, or a reference such as `"env:MASK_KEY"`, which is fetched at once.
         keep: The columns that stay in clear.
         reviewed: Kept columns that `check` and `verify` are not to call sensitive.
+        keep_metadata: The names of metadata to copy, such as `"comment"`. Other metadata that
+            could hold a value is left out.
+        read: How files are read, such as `{"separator": ";"}`.
         others: What to do with a column that is not mentioned. By default it is an error.
         on_error: `"null"` turns a cell that its rule cannot take into a null. By default it is an
             error.
@@ -44,6 +47,8 @@ class Policy:
         *,
         keep: Iterable[Any] = (),
         reviewed: Sequence[str] | None = None,
+        keep_metadata: Sequence[str] | None = None,
+        read: Mapping[str, Any] | None = None,
         others: Literal["error", "keep", "drop"] = "error",
         on_error: OnError | None = None,
         cipher: Literal["ff1", "ff3-1"] | None = None,
@@ -65,6 +70,8 @@ class Policy:
             "columns": named_columns,
             "keep": [keep] if isinstance(keep, str) else [name(label) for label in keep],
             "reviewed": reviewed,
+            "keep_metadata": keep_metadata,
+            "read": read,
             "others": others,
             "on_error": on_error,
             "cipher": cipher,
@@ -119,10 +126,12 @@ class Policy:
 
     def _apply(self, data: Table, unmask: bool, threads: int | None) -> Table:
         if isinstance(data, Mapping) and self.tables:
+            sections = {name: self[name] for name in data}
+            done = {
+                name: each._apply(data[name], unmask, threads) for name, each in sections.items()
+            }
             if not unmask:
-                columns = [_containers.column_names(rows) for rows in data.values()]
-                self._native.check_shared(list(data), columns)
-            done = {name: self[name]._apply(rows, unmask, threads) for name, rows in data.items()}
+                self._native.check_shared([each._native for each in sections.values()])
             return cast(Table, done)
         thread_count = _containers.thread_count(threads)
         if _containers.is_spark_frame(data):

@@ -70,7 +70,7 @@ def _apply(
 
     def run(batch: Sequence[pl.Series]) -> pl.Series:
         masked = mask_batch(batch)
-        if unmask and native.name == "aes" and masked.dtype != mask_no_rows(batch).dtype:
+        if unmask and native.encrypts and masked.dtype != mask_no_rows(batch).dtype:
             raise PolicyError(
                 f'column "{masked.name}": its cells hold {masked.dtype}, which Polars must know '
                 'beforehand; give the aes rule a "type"'

@@ -110,6 +110,14 @@ def table_rules(name):
     return VECTORS["tables"][name.partition("-")[0]]
 
 
+def as_in_format_1(rules):
+    """Masking now asks whether to pad booleans, which it once never did. Unmasking does not ask."""
+    return {
+        name: {"pad_booleans": False} | rule if rule["rule"] == "aes" else rule
+        for name, rule in rules.items()
+    }
+
+
 def write_lines(path, columns):
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="ascii")
@@ -220,15 +228,17 @@ def check_tables(scratch, jobs=JOBS):
     for name in filter(lambda name: "-clear." in name, VECTORS["files"]):
         clear, masked = FILES / name, FILES / masked_name(name)
         sheet = Sheet(table_rules(name), *(read_columns(path, scratch) for path in (clear, masked)))
-        jobs.mask(clear, scratch / masked.name, sheet.rules)
+        jobs.mask(clear, scratch / masked.name, as_in_format_1(sheet.rules))
         sheet.expect_masked(read_columns(scratch / masked.name, scratch))
         jobs.unmask(masked, scratch / name, sheet.rules)
         sheet.expect_unmasked(read_columns(scratch / name, scratch))
 
 
 def check_the_folder(scratch, jobs=JOBS):
-    for verb, source, target in [(jobs.mask, "clear", "masked"), (jobs.unmask, "masked", "clear")]:
-        verb(FILES / f"folder-{source}", scratch / target, table_rules("folder"))
+    rules = table_rules("folder")
+    jobs.mask(FILES / "folder-clear", scratch / "masked", as_in_format_1(rules))
+    jobs.unmask(FILES / "folder-masked", scratch / "clear", rules)
+    for target in ("masked", "clear"):
         frozen = read_tree(FILES / f"folder-{target}")
         expect(f"the {target} folder", read_tree(scratch / target), frozen)
 

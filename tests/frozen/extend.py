@@ -228,7 +228,14 @@ FRACTION_RULES = {
     "pay": {"rule": "hash"},
     "age": {"rule": "bucket", "size": 10},
 }
+BOOLEANS = '{"id": 1, "own": true, "tink": true}\n{"id": 2, "own": false, "tink": false}\n'
+BOOLEAN_RULES = {
+    "id": {"rule": "keep"},
+    "own": AES["aes-deterministic"] | {"pad_booleans": True},
+    "tink": AES["aes-tink-siv"] | {"pad_booleans": True, "type": "bool"},
+}
 TEXT_TABLES = {
+    "booleans": (BOOLEAN_RULES, "booleans-clear.json", {"": BOOLEANS}),
     "folder": (FOLDER_RULES, "folder-clear", FOLDER),
     "fractions": (FRACTION_RULES, "fractions-clear.json", {"": FRACTIONS}),
 }

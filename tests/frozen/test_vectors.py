@@ -101,3 +101,11 @@ def test_the_digests_of_fakes_cover_every_word(kind):
     fakes = "\n".join(am.mask(inputs(recipe), recipe["rule"], KEY)).lower()
     for slot, words in one_way.CHOICES.items():
         assert slot not in one_way.TEMPLATES[kind] or all(word.lower() in fakes for word in words)
+
+
+@pytest.mark.parametrize(("column", "label"), [("own", "j"), ("tink", None)])
+def test_the_reference_opens_the_padded_booleans(column, label):
+    options, key = for_reference(VECTORS["tables"]["booleans"][column])
+    rows = map(json.loads, (FILES / "booleans-masked.json").read_bytes().splitlines())
+    opened = [aes.unseal(b64decode(row[column]), options, key) for row in rows]
+    assert opened == [(label, b"true "), (label, b"false")]

@@ -28,7 +28,7 @@ DEFAULTS = {
     "skip": "",
     "tweak": "",
 }
-WITHOUT_EFFECT = {"key", "keyset", "on_error", "type"}
+WITHOUT_EFFECT = {"key", "keyset", "on_error", "pad_booleans", "type"}
 KEYLESS = {"bucket", "null", "redact"}
 
 

@@ -8,10 +8,12 @@ use serde_json::json;
 
 use super::files::Azure;
 use super::report::Console;
+use crate::options::{FormatFlags, with_flags};
 use arrowmask_core::key::Keyring;
 use arrowmask_core::{Policy, Result};
-use arrowmask_engine::audit::{self, SAMPLE_ROWS, Sample};
-use arrowmask_engine::files::{Access, Options, Reader};
+use arrowmask_engine::audit::{self, SAMPLE_ROWS, Side, Verifier};
+use arrowmask_engine::dataset::Selection;
+use arrowmask_engine::files::{Access, Files};
 
 #[derive(clap::Args)]
 struct Source {
@@ -23,25 +25,26 @@ struct Source {
     #[arg(long, value_name = "REF")]
     decrypt_key: Vec<String>,
 
+    /// The AAD prefix of encrypted Parquet files that do not store theirs
+    #[arg(long, value_name = "TEXT", hide_short_help = true)]
+    aad_prefix: Option<String>,
+
     #[command(flatten)]
     azure: Azure,
 
     #[command(flatten)]
-    options: Options,
+    options: FormatFlags,
 }
 
 impl Source {
-    fn reader(&self, path: &str, options: Options) -> Result<Reader> {
+    fn open(self) -> Result<Files> {
         let access = Access {
             storage_options: self.azure.storage_options(),
-            keys: self.decrypt_key.clone(),
+            keys: self.decrypt_key,
+            aad_prefix: self.aad_prefix,
             ..Access::default()
         };
-        Reader::new(path.to_owned(), options, access, &mut Keyring::default())
-    }
-
-    fn samples(&self, policy: Option<&Policy>, rows: usize) -> Result<Vec<Sample>> {
-        Sample::of_files(&self.reader(&self.source, self.options.clone())?, policy, rows)
+        Files::new(self.source, self.options.into(), access, &mut Keyring::default())
     }
 }
 
@@ -57,7 +60,7 @@ pub struct Scan {
 
 impl Scan {
     pub fn run(self, console: &Console) -> Result<()> {
-        let draft = audit::scan(&self.source.samples(None, self.sample)?)?;
+        let draft = audit::scan(&[(String::new(), &self.source.open()?)], self.sample)?;
         if console.json { super::say(json!(draft)) } else { super::say(draft) }
     }
 }
@@ -86,9 +89,11 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, console: &Console) -> Result<bool> {
-        let whole = Policy::load(&self.policy, Keyring::stand_in())?;
-        let policy = self.table.as_deref().map_or(Ok(&whole), |table| whole.table(table))?;
-        let problems = audit::check(policy, &self.source.samples(Some(policy), self.sample)?)?;
+        let (policy, files) =
+            (Policy::load(&self.policy, Keyring::stand_in())?, self.source.open()?);
+        let mut problems =
+            audit::check(&policy, self.table.as_deref(), &[(String::new(), &files)], self.sample)?;
+        problems.iter_mut().for_each(|problem| problem.message = with_flags(&problem.message));
         if console.json {
             super::say(json!({"ok": problems.is_empty(), "problems": problems}))?;
         } else {
@@ -113,6 +118,10 @@ pub struct Verify {
     #[arg(long, short, value_name = "REF")]
     key: Option<String>,
 
+    /// After rekey, the key that the one-way columns are still under
+    #[arg(long, value_name = "REF")]
+    old_key: Option<String>,
+
     /// Use this section of the policy for every file
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
@@ -135,16 +144,29 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, console: &Console) -> Result<bool> {
-        let Source { source, azure, options, .. } = &self.source;
-        let policy = azure.policy(&self.policy, self.key.as_deref())?;
-        let (source, copy) = (
-            self.source.reader(source, options.clone())?,
-            self.source.reader(&self.copy, options.of_output())?,
-        );
-        let verification =
-            audit::verify_files(&policy, self.table.as_deref(), &source, &copy, self.threads)?;
+        let mut policy = self.source.azure.policy(&self.policy, self.key.as_deref())?;
+        if let Some(old_key) = self.source.azure.keyring(self.old_key.as_deref())?.default {
+            policy = policy.after_rekey(old_key)?;
+        }
+        let source = self.source.open()?.or_with_key(policy.keys.default.as_ref());
+        let copy = Files::new(
+            self.copy,
+            source.options.clone(),
+            source.access.clone(),
+            &mut Keyring::default(),
+        )?;
+        let copy = copy.or_with_key(policy.keys.default.as_ref());
+        let (selection, limit) = (Selection::parse(&source.options.select)?, source.options.limit);
+        let verifier = Verifier {
+            policy: &policy,
+            table: self.table.as_deref(),
+            selection,
+            limit,
+            threads: self.threads,
+        };
+        let verification = verifier.verify(&Side::of(&source), &Side::of(&copy))?;
         if let Some(path) = &self.report {
-            arrowmask_engine::files::save(path, &verification.page(), true)?;
+            arrowmask_storage::store::save(path, &verification.page(), true)?;
         }
         super::say(format!("{:#}", json!(verification)))?;
         if !console.json {

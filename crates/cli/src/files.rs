@@ -7,10 +7,12 @@ use std::sync::Arc;
 use clap::ValueHint;
 
 use super::report::Console;
+use crate::options::FormatFlags;
 use arrowmask_core::key::Keyring;
 use arrowmask_core::{Error, Policy, Result};
-use arrowmask_engine::files::{Access, Envelope, Job, Options, Request, Verb};
+use arrowmask_engine::files::{Access, Job, Request, Verb};
 use arrowmask_storage::azure::{KeyVaults, Settings};
+use arrowmask_storage::envelope::Envelope;
 
 /// Secrets stay off the command line, where other users could see them: they come from the environment.
 #[derive(clap::Args)]
@@ -96,7 +98,11 @@ impl Transfer {
             ..request
         };
         let job = Job::new(request, policy, &mut Keyring::default())?;
-        console.summary(verb, &console.watch(&job.progress, || job.run(self.threads))?, has_stdout)
+        console.summary(
+            verb,
+            &console.watch(&job.source.progress, || job.run(self.threads))?,
+            has_stdout,
+        )
     }
 }
 
@@ -122,14 +128,14 @@ pub struct Mask {
     transfer: Transfer,
 
     #[command(flatten)]
-    options: Options,
+    options: FormatFlags,
 }
 
 impl Mask {
     pub fn run(self, verb: Verb, console: &Console) -> Result<()> {
         let policy = self.transfer.azure.policy(&self.policy, self.key.as_deref())?;
         self.transfer.run(
-            Request { verb, table: self.table, options: self.options, ..Request::default() },
+            Request { verb, table: self.table, options: self.options.into(), ..Request::default() },
             Some(policy),
             self.decrypt_key,
             console,
@@ -247,7 +253,7 @@ pub struct Rekey {
     transfer: Transfer,
 
     #[command(flatten)]
-    options: Options,
+    options: FormatFlags,
 }
 
 impl Rekey {
@@ -261,7 +267,7 @@ impl Rekey {
             new_key: Some(self.new_key),
             table: self.table,
             column_keys: pairs(self.column_key, COLUMN_KEY)?,
-            options: self.options,
+            options: self.options.into(),
             ..Request::default()
         };
         self.transfer.run(request, policy, self.key, console)

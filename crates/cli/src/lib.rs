@@ -3,6 +3,7 @@
 mod audit;
 mod files;
 mod keygen;
+mod options;
 mod report;
 pub mod serve;
 
@@ -21,7 +22,8 @@ Exit codes:
   2  bad usage, or a policy that does not fit the data
   3  bad data
   4  a storage or network fault
-  5  a key is missing or wrong";
+  5  a key is missing or wrong
+  70 a fault in arrowmask";
 
 /// Masks and encrypts personal data in tables
 #[derive(Parser)]
@@ -94,6 +96,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
             ErrorKind::Data => 3,
             ErrorKind::Storage => 4,
             ErrorKind::Key => 5,
+            ErrorKind::Internal => 70,
         }
     })
 }

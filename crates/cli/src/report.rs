@@ -1,5 +1,6 @@
 //! What the user sees: progress, a summary and errors.
 
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -8,8 +9,11 @@ use std::time::Duration;
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 use serde_json::json;
 
+use crate::options::with_flags;
 use arrowmask_core::{Error, Result};
-use arrowmask_engine::files::{Progress, Report, Verb};
+use arrowmask_engine::dataset::Report;
+use arrowmask_engine::files::Verb;
+use arrowmask_storage::Progress;
 
 pub struct Console {
     pub json: bool,
@@ -25,6 +29,7 @@ impl Console {
     }
 
     pub fn error(&self, error: &Error) {
+        let error = Error { message: with_flags(&error.message), ..error.clone() };
         let line = if self.json {
             let kind = format!("{:?}", error.kind).to_lowercase();
             json!({"error": {"kind": kind, "message": error.message, "file": error.file, "column": error.column, "row": error.row}}).to_string()
@@ -90,6 +95,27 @@ impl Console {
             DecimalBytes(report.bytes_written),
             report.seconds
         ));
+        let listed = |names: &BTreeSet<String>| {
+            names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+        };
+        if report.title_rows > 0 {
+            self.note(format!(
+                "Left out {} above the header",
+                count(report.title_rows, "title row")
+            ));
+        }
+        if !report.metadata_left_out.is_empty() {
+            self.note(format!(
+                "Left out the metadata {}; \"keep_metadata\" in the policy keeps it",
+                listed(&report.metadata_left_out)
+            ));
+        }
+        if !report.under_old_key.is_empty() {
+            self.note(format!(
+                "These one-way columns stay under the old key, which verify needs as --old-key: {}",
+                listed(&report.under_old_key)
+            ));
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The one error type. Its text never holds a key or a cell's value, since errors end up in logs.
 
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,22 +16,34 @@ pub enum ErrorKind {
     Data,
     /// Reading or writing failed.
     Storage,
+    /// A fault of ours.
+    Internal,
 }
 
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: ErrorKind,
-    /// The cause, and the remedy where there is one.
+    /// The cause, and the remedy where there is one. An option stands in backticks, as `name` or
+    /// `name = value`, for each interface to spell in its own way.
     pub message: String,
     pub file: Option<String>,
     pub column: Option<String>,
     pub row: Option<u64>,
+    /// Whether a service has failed to answer, so that its silence says nothing about the data.
+    pub is_outage: bool,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: without_keys(&message.into()), file: None, column: None, row: None }
+        Self {
+            kind,
+            message: without_keys(&message.into()),
+            file: None,
+            column: None,
+            row: None,
+            is_outage: false,
+        }
     }
 
     pub fn policy(message: impl Into<String>) -> Self {
@@ -47,6 +60,25 @@ impl Error {
 
     pub fn storage(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Storage, message)
+    }
+
+    pub fn outage(cause: impl fmt::Display) -> Self {
+        Self { is_outage: true, ..Self::storage(format!("the storage request failed: {cause}")) }
+    }
+
+    /// For a panic that has been caught. A format's library may panic on a damaged file.
+    pub fn of_panic() -> Self {
+        match OWN_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            Some(place) => Self::internal(&format!("the job broke off at {place}")),
+            None => Self::undecodable(),
+        }
+    }
+
+    pub fn internal(what: &str) -> Self {
+        Self::new(
+            ErrorKind::Internal,
+            format!("{what}; this is a fault in arrowmask, please report it"),
+        )
     }
 
     pub fn undecodable() -> Self {
@@ -192,12 +224,18 @@ pub fn without_keys(text: &str) -> String {
     text.split_inclusive(ends_word).map(shown).collect()
 }
 
+/// Where our own code has last panicked. Any thread may be the one to catch that.
+static OWN_PANIC: Mutex<Option<String>> = Mutex::new(None);
+
 /// The message of a library's panic may quote a value. Whoever catches the panic reports it.
 pub fn hide_panic_messages() {
     std::panic::set_hook(Box::new(|panic| {
-        if let Some(place) =
-            panic.location().filter(|_| std::env::var_os("RUST_BACKTRACE").is_some())
-        {
+        let Some(place) = panic.location() else { return };
+        // Cargo gives the compiler relative paths for the workspace alone.
+        if place.file().starts_with("crates") {
+            *OWN_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(place.to_string());
+        }
+        if std::env::var_os("RUST_BACKTRACE").is_some() {
             eprintln!("arrowmask: an internal fault at {place}");
         }
     }));

@@ -19,9 +19,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A format's library may panic on a damaged file.
+/// Turns a panic into an error.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::undecodable()))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::of_panic()))
 }
 
 /// Every thread takes all three steps, so that a piece stays in one core's cache. At most `window`

@@ -58,7 +58,7 @@ def mask_column(rule: _native.Rule, data: Any, context: Any, unmask: bool, threa
         masked = _adapter("pyarrow").mask_array(rule, array, context, name, unmask, threads)
         return restored(restore, masked, name)
 
-    if rule.name == "aes" and type(data) in (list, tuple):
+    if rule.encrypts and type(data) in (list, tuple):
         mixed = _adapter("mixed")
         return type(data)((mixed.decrypt if unmask else mixed.encrypt)(rule, data, run))
     return run(rule, data)
@@ -76,16 +76,6 @@ def column_name(label: object) -> str:
     if isinstance(label, tuple):
         return ".".join(str(part) for part in label if part != "")
     return label if isinstance(label, str) else str(label)
-
-
-def column_names(data: Any) -> list[str] | None:
-    """A table's top-level names, unless it would have to be consumed to learn them."""
-    library, is_table = _identify(data)
-    if not is_table:
-        return None
-    if library == "pandas":
-        return [*map(column_name, data.columns), *map(column_name, data.index.names)]
-    return list(data.collect_schema() if library == "polars" else data.schema.names)
 
 
 def thread_count(threads: int | None) -> int:

@@ -1,5 +1,6 @@
 """pandas' Series and DataFrames."""
 
+import json
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -56,8 +57,20 @@ def mask_table(policy: _native.Policy, frame: Any, unmask: bool, threads: int) -
         if position in changed or names[position] not in remaining
     }
     result.index = _replace_levels(frame.index, new_levels)
-    result.attrs = _with_stamps(frame.attrs, table.schema)
+    attrs = {n: v for n, v in frame.attrs.items() if policy.keeps_metadata(str(n), False, unmask)}
+    result.attrs = _with_stamps(attrs, table.schema)
     return result
+
+
+def as_table(frame: Any) -> Any:
+    """The columns that `mask_table` would see, and `attrs` as pyarrow would save them."""
+    columns = [(column_name(label), column) for label, column in frame.items()]
+    levels = _data_levels(frame.index).items()
+    columns += [(name, frame.index.get_level_values(level)) for level, name in levels]
+    arrays = [export(column, name).array for name, column in columns]
+    attrs = {str(name): str(value) for name, value in frame.attrs.items() if name != _STAMPS}
+    metadata = {"PANDAS_ATTRS": json.dumps(attrs, ensure_ascii=False)} if attrs else None
+    return pa.Table.from_arrays(arrays, [name for name, _ in columns], metadata=metadata)
 
 
 def export(data: Any, name: str | None) -> Exported:

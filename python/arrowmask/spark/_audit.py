@@ -37,19 +37,22 @@ def sample(df: DataFrame, rows: int) -> pa.Table:
     return pa.Table.from_batches(batches, schema)
 
 
-def profile(df: DataFrame, policy: _native.Policy, is_copy: bool, seed: int) -> _native.Profile:
+def profile(df: DataFrame, policy: _native.Policy, task: str) -> _native.Profile:
     """The frame reduced to hashes and counts. No row leaves the executors."""
     carried, schema = _carried(df)
     whole = _native.Profile()
     # A policy that does not fit fails here, before any job starts.
-    whole.add(schema.empty_table(), policy, is_copy, seed, "schema")
+    _native.Profiler(policy, task).add(_described(df, schema), "schema", whole)
+    # Filled on each executor, since a profiler cannot be pickled.
+    profilers: list[_native.Profiler] = []
 
     def of_partition(result: _native.Profile, batch: pa.RecordBatch) -> None:
-        task = TaskContext.get()
-        number = task.partitionId() if task else 0
+        if not profilers:
+            profilers.append(_native.Profiler(policy, task))
+        context = TaskContext.get()
+        number = context.partitionId() if context else 0
         with batch_errors(None):
-            rows = conform(batch, schema)
-            result.add(rows, policy, is_copy, seed, f"{number} partition {number}")
+            profilers[0].add(conform(batch, schema), f"{number} partition {number}", result)
 
     def of_group(result: _native.Profile, batch: pa.RecordBatch) -> None:
         for outcome in batch.column(0):
@@ -59,6 +62,12 @@ def profile(df: DataFrame, policy: _native.Policy, is_copy: bool, seed: int) -> 
     for row in _reduced(groups, of_group).collect():
         _merge(whole, row[0])
     return whole
+
+
+def _described(df: DataFrame, schema: pa.Schema) -> pa.Table:
+    """No rows, and the columns' comments and other metadata where Spark would save them."""
+    saved = {"org.apache.spark.sql.parquet.row.metadata": df.schema.json()}
+    return schema.with_metadata(saved).empty_table()
 
 
 def _reduced(df: DataFrame, add: Callable[[_native.Profile, pa.RecordBatch], None]) -> DataFrame:

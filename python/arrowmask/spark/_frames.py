@@ -43,12 +43,21 @@ def _input(layout: Layout, column: Path) -> Column:
 
 
 def _output(layout: Layout, path: Path, field: T.StructField) -> Column:
-    if not layout.changes(path):
-        return F.col(label(path[0])).alias(field.name)
-    value = rebuild(layout, path, _input(layout, path), lambda leaf: F.col(_leaf_label(leaf)))
-    if children(field.dataType):  # Brings back the nested fields' names and comments.
+    value = F.col(label(path[0]))
+    if layout.changes(path):
+        value = rebuild(layout, path, _input(layout, path), lambda leaf: F.col(_leaf_label(leaf)))
+    elif field == layout.before[path]:
+        return value.alias(field.name)
+    if children(field.dataType):  # Gives the nested fields their names and metadata.
         value = value.cast(field.dataType)
-    return value.alias(field.name, metadata=field.metadata)
+    return value.alias(field.name, metadata=_Metadata(field.metadata))
+
+
+class _Metadata(dict[str, object]):
+    """PySpark takes an empty dict for none given, and the column would keep the metadata it had."""
+
+    def __bool__(self) -> bool:
+        return True
 
 
 def _masked_leaf(layout: Layout, path: Path, unmask: bool) -> Column:

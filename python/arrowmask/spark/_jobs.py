@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import tempfile
@@ -16,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from arrowmask import _files, _native
 from arrowmask._files import OpeningKeys, PathLike, PolicyLike, Report
-from arrowmask._native import StorageError
+from arrowmask._native import PolicyError, StorageError
 from arrowmask._rules import KeyLike
 from arrowmask.spark._tasks import SPLIT_BYTES, Task, anchored, check_split, gather, is_local, pack
 
@@ -35,7 +36,7 @@ def mask_files(
     When `dst` is a folder, a Parquet file larger than `split_bytes` is cut between its row groups
     and becomes several files. Local paths must be ones that the driver and the executors share.
     """
-    return _run(spark, src, dst, partial(_files.mask_job, policy=policy, **options), split_bytes)
+    return _run(spark, _files.mask_files, src, dst, split_bytes, policy=policy, **options)
 
 
 def unmask_files(
@@ -48,21 +49,21 @@ def unmask_files(
     **options: Any,
 ) -> Report:
     """Undo `mask_files`."""
-    return mask_files(spark, src, dst, policy, split_bytes=split_bytes, unmask=True, **options)
+    return _run(spark, _files.unmask_files, src, dst, split_bytes, policy=policy, **options)
 
 
 def encrypt_files(
     spark: SparkSession, src: PathLike, dst: PathLike, key: KeyLike, **options: Any
 ) -> Report:
     """`arrowmask.encrypt_files` on executors, with the same options but `threads`."""
-    return _run(spark, src, dst, partial(_files.encrypt_job, key=key, **options))
+    return _run(spark, _files.encrypt_files, src, dst, SPLIT_BYTES, key=key, **options)
 
 
 def decrypt_files(
     spark: SparkSession, src: PathLike, dst: PathLike, key: OpeningKeys, **options: Any
 ) -> Report:
     """Undo `encrypt_files`."""
-    return _run(spark, src, dst, partial(_files.decrypt_job, key=key, **options))
+    return _run(spark, _files.decrypt_files, src, dst, SPLIT_BYTES, key=key, **options)
 
 
 def rekey_files(
@@ -76,29 +77,37 @@ def rekey_files(
     **options: Any,
 ) -> Report:
     """`arrowmask.rekey_files` on executors, with the same options but `threads`."""
-    build = partial(_files.rekey_job, key=key, new_key=new_key, **options)
-    return _run(spark, src, dst, build, split_bytes)
+    options |= {"key": key, "new_key": new_key}
+    return _run(spark, _files.rekey_files, src, dst, split_bytes, **options)
 
 
 def _run(
     spark: SparkSession,
+    function: Callable[..., Report],
     src: PathLike,
     dst: PathLike,
-    build: Callable[[str, str], _native.Job],
-    split_bytes: int = SPLIT_BYTES,
+    split_bytes: int,
+    /,
+    **options: Any,
 ) -> Report:
     started, target = time.monotonic(), anchored(dst)
-    job = build(anchored(src), target)
+    job, threads = inspect.unwrap(function)(anchored(src), target, **options)
+    if threads is not None:
+        raise PolicyError('"threads" is not an option on Spark, which shares out the cores itself')
     work = job.start(check_split(split_bytes))
-    # The largest go first, so that none is left running alone at the end.
-    tasks = pack(sorted(work.units, key=_size, reverse=True), _size)
+    if work.needs_survey:
+        found = gather(spark, _tasks(work), lambda units: list(map(job.survey_unit, units)))
+        work = job.start(split_bytes, [survey for task in found for survey in task])
     with _marker(target) as marker:
-        done = gather(spark, tasks, partial(_run_task, job, target, marker))
-    done.append([job.finish(work)])
-    reports = [json.loads(report) for task in done for report in task]
-    sums = {name: sum(report[name] for report in reports) for name in Report._fields}
-    sums |= {"resumed": sums["resumed"] + work.resumed, "seconds": time.monotonic() - started}
-    return Report(**sums)
+        done = gather(spark, _tasks(work), partial(_run_task, job, target, marker))
+    report = json.loads(job.finish(work, [report for task in done for report in task]))
+    return Report(**report | {"seconds": time.monotonic() - started})
+
+
+def _tasks(work: _native.Work) -> list[Task]:
+    # The largest go first, so that none is left running alone at the end. Only roughly, since the
+    # order of writing shows in the files' times, and sizes would tell which source each had.
+    return pack(sorted(work.units, key=lambda unit: -_size(unit).bit_length()), _size)
 
 
 def _size(unit: str) -> int:

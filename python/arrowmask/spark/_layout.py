@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -27,10 +28,6 @@ Path = tuple[Step, ...]
 
 STAMP = "arrowmask"
 _DECLARED_LENGTH = "__CHAR_VARCHAR_TYPE_STRING"
-# After any other rule, a VARCHAR(n) column may no longer fit its n.
-_RULES_THAT_KEEP_LENGTH = frozenset(
-    {"integer", "text", "phone", "email", "prefix", "fpe", "card", "iban", "uuid", "pattern"}
-)
 
 
 class Layout:
@@ -38,6 +35,7 @@ class Layout:
 
     def __init__(self, schema: T.StructType, policy: _native.Policy, unmask: bool) -> None:
         plan = policy.plan(arrow_schema(schema), unmask)
+        self._keeps_metadata = cache(lambda name: policy.keeps_metadata(name, True, unmask))
         leaves = {tuple(leaf["path"]): leaf for leaf in plan.leaves()}
         self.masked = {path: leaf for path, leaf in leaves.items() if leaf["rule"] is not None}
         self.dropped = leaves.keys() - self.masked.keys()
@@ -65,7 +63,7 @@ class Layout:
         return [self.after[path] for path in remaining]
 
     def _output_field(self, path: Path, planned: pa.Field) -> T.StructField:
-        field = self.before[path]
+        field = self._filtered(self.before[path])
         if not self.changes(path):
             return field if len(path) == 1 else _provable(field)
         if path in self.masked:
@@ -81,9 +79,17 @@ class Layout:
             metadata.pop(_DECLARED_LENGTH, None)
         return _provable(T.StructField(field.name, spark, nullable, metadata))
 
+    def _filtered(self, field: T.StructField) -> T.StructField:
+        """The field without the metadata that could hold a value, at any depth."""
+        inner = [self._filtered(child) for child in children(field.dataType).values()]
+        metadata = {name: v for name, v in field.metadata.items() if self._keeps_metadata(name)}
+        spark = with_children(field.dataType, inner)
+        return T.StructField(field.name, spark, field.nullable, metadata)
+
     def _keeps_length(self, path: Path) -> bool:
+        """If not, a VARCHAR(n) column may no longer fit its n."""
         rules = (leaf["rule"] for at, leaf in self.masked.items() if at[: len(path)] == path)
-        return all(rule and rule.name in _RULES_THAT_KEEP_LENGTH for rule in rules)
+        return all(rule and rule.keeps_length for rule in rules)
 
 
 def arrow_schema(schema: T.StructType) -> pa.Schema:

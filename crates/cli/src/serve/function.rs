@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::Refusal;
 use super::values::{Signature, SqlType};
 use arrowmask_core::error::suggestion;
-use arrowmask_core::policy::Entry;
+use arrowmask_core::policy::{Entry, TablePolicy};
 use arrowmask_core::rules::{Action, Effect};
 use arrowmask_core::{Direction, Error, Policy, Result};
 use arrowmask_storage::pipeline::guarded;
@@ -102,19 +102,19 @@ fn shortened(text: &str) -> String {
 pub struct Function(Policy);
 
 /// The policy's top level and its sections, each with its table's name.
-pub fn sections(policy: &Policy) -> impl Iterator<Item = (Option<&str>, &Policy)> {
-    [(None, policy)]
+pub fn sections(policy: &Policy) -> impl Iterator<Item = (Option<&str>, &TablePolicy)> {
+    [(None, &*policy.top)]
         .into_iter()
-        .chain(policy.tables.iter().map(|(name, table)| (Some(name.as_str()), table)))
+        .chain(policy.tables.iter().map(|(name, table)| (Some(name.as_str()), &**table)))
 }
 
 /// The entries that a function can be made of. A section's are those that it lists itself.
-pub fn served(policy: &Policy) -> impl Iterator<Item = &Entry> {
-    policy
-        .columns
-        .entries()
-        .iter()
-        .filter(|entry| entry.required && entry.rule.effect(Direction::Mask) == Effect::Change)
+pub fn served(policy: &TablePolicy) -> impl Iterator<Item = &Entry> {
+    policy.entries().iter().filter(|entry| {
+        !entry.is_shared
+            && entry.is_for_records()
+            && entry.rule.effect(Direction::Mask) == Effect::Change
+    })
 }
 
 impl Function {
@@ -167,7 +167,7 @@ impl Function {
                 ),
             ));
         }
-        let policy = table.as_deref().map_or(Ok(&self.0), |table| self.0.table(table))?;
+        let policy = table.as_deref().map_or(Ok(&self.0.top), |table| self.0.table(table))?;
         let entry = find(policy, column.as_deref())?;
         if direction == Direction::Unmask {
             check_permission(entry, user.filter(|_| trusts_user), trusts_user)?;
@@ -196,10 +196,10 @@ impl Function {
     }
 }
 
-fn find<'a>(policy: &'a Policy, column: Option<&str>) -> Result<&'a Entry> {
+fn find<'a>(policy: &'a TablePolicy, column: Option<&str>) -> Result<&'a Entry> {
     let column = column
         .ok_or_else(|| Error::policy("the function's user_defined_context needs \"column\""))?;
-    let entry = policy.columns.find(column).map(|index| &policy.columns.entries()[index]);
+    let entry = policy.find(column).map(|index| &policy.entries()[index]);
     entry.filter(|entry| entry.rule.effect(Direction::Mask) == Effect::Change).ok_or_else(|| {
         Error::policy(format!(
             "the policy does not mask it{}",
@@ -245,8 +245,7 @@ pub fn shared_ciphers(policy: &Policy) -> Vec<String> {
         .collect();
     let cipher = |entry: &Entry| {
         let rule = &entry.rule;
-        let family =
-            if matches!(rule.name, "phone" | "email" | "pattern") { "text" } else { rule.name };
+        let family = rule.properties.shared_cipher.unwrap_or(rule.name);
         let is_typed = matches!(&rule.action, Action::Encrypt(aes) if aes.typed);
         (
             family,

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use super::function::{sections, served};
 use super::values::{Signature, SqlType};
 use arrowmask_core::column::types;
-use arrowmask_core::policy::{Entry, fold};
+use arrowmask_core::policy::Entry;
+use arrowmask_core::policy::names::fold;
 use arrowmask_core::rules::Effect;
+use arrowmask_core::rules::UsualType;
 use arrowmask_core::{Direction, Error, Policy, Result};
 
 /// Where the functions go, and what they call.
@@ -78,10 +80,10 @@ pub fn statements(policy: &Policy, deployment: &Deployment) -> Result<String> {
 }
 
 fn usual_type(entry: &Entry) -> &'static str {
-    match entry.rule.name {
-        "integer" => "INT64",
-        "date" | "date_shift" => "DATE",
-        _ => {
+    match entry.rule.properties.usual_type {
+        UsualType::Integer => "INT64",
+        UsualType::Date => "DATE",
+        UsualType::Text => {
             types::named_by(&entry.rule)
                 .ok()
                 .flatten()

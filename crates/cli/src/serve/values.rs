@@ -13,8 +13,8 @@ use super::function::Calls;
 use arrowmask_core::column::{Leaf, OnError, types};
 use arrowmask_core::policy::Entry;
 use arrowmask_core::rules::{Action, Effect};
+use arrowmask_core::text::json::write_string;
 use arrowmask_core::{Direction, Error, Result};
-use arrowmask_engine::files::json::write_string;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct SqlType(pub &'static str);
@@ -200,7 +200,7 @@ fn decoded(texts: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn reply(results: &ArrayRef) -> Result<Vec<u8>> {
-    let (data_type, texts) = (results.data_type(), types::spelt(results)?);
+    let (data_type, texts) = (results.data_type(), types::to_text(results)?);
     let mut body = Vec::with_capacity(texts.value_data().len() + 3 * texts.len() + 16);
     body.extend_from_slice(b"{\"replies\":[");
     for (row, text) in texts.iter().enumerate() {

@@ -172,7 +172,7 @@ pub(super) fn fixed_array(
 }
 
 /// An array of these cells, none of them null. A boolean is one byte.
-pub(super) fn from_cells(cells: &Cells, data_type: &DataType) -> Result<ArrayRef> {
+pub fn from_cells(cells: &Cells, data_type: &DataType) -> Result<ArrayRef> {
     match data_type {
         DataType::Boolean => types::cast(&from_cells(cells, &DataType::UInt8)?, data_type),
         fixed if fixed_width(fixed).is_some() => {

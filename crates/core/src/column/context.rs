@@ -8,19 +8,11 @@ use super::types::{self, is_binary, is_text};
 use super::{OnError, bytes};
 use crate::Result;
 
-/// Context columns by their position in the schema, each spelt as bytes.
+/// Context columns by their position among the policy's inputs, each spelt as bytes.
 #[derive(Default)]
 pub struct Contexts(Vec<(usize, ArrayRef)>);
 
 impl Contexts {
-    pub fn supports(data_type: &DataType) -> bool {
-        let plain = types::decoded(data_type);
-        is_text(plain)
-            || is_binary(plain)
-            || plain.is_numeric()
-            || matches!(plain, DataType::Date32 | DataType::Date64 | DataType::Null)
-    }
-
     pub fn add(&mut self, position: usize, array: &ArrayRef) -> Result<()> {
         self.0.push((position, spell(array, true)?));
         Ok(())
@@ -39,10 +31,14 @@ impl Contexts {
             .windows(2)
             .zip(0..)
             .flat_map(|(ends, row)| std::iter::repeat_n(row, ends[1] - ends[0]));
-        let rows = UInt64Array::from_iter_values(rows);
-        let repeated = self.0.iter().map(|(position, array)| {
-            Ok((*position, arrow_select::take::take(array, &rows, None)?))
-        });
+        self.take(&UInt64Array::from_iter_values(rows))
+    }
+
+    pub(super) fn take(&self, rows: &UInt64Array) -> Result<Self> {
+        let repeated = self
+            .0
+            .iter()
+            .map(|(position, array)| Ok((*position, arrow_select::take::take(array, rows, None)?)));
         repeated.collect::<Result<_>>().map(Self)
     }
 }

@@ -16,6 +16,11 @@ use arrowmask_cipher::cells::{append, push_varint, take_varint};
 /// The label of a JSON number or boolean, as it was spelt.
 const JSON_LITERAL: &str = "j";
 
+/// As long as `false`.
+const PADDED_TRUE: &[u8] = b"true ";
+pub(super) const BOOLEAN_SHOWS: &str =
+    "a boolean would show in the length of its cell; set pad_booleans = true on the rule";
+
 /// Whether `aes` can encrypt a column of this type.
 pub(super) fn supports(aes: &Aes, data_type: &DataType) -> bool {
     is_bytes(data_type)
@@ -75,8 +80,14 @@ pub(super) fn encrypt(
     output: &DataType,
 ) -> Result<ArrayRef> {
     let label = label(array.data_type())?;
+    let is_spelt_boolean = !aes.typed && array.data_type() == &DataType::Boolean;
     let array = types::cast(array, &carrier(aes, array.data_type()))?;
-    bytes::map(&array, context, validity, output, |batch| seal(aes, batch, &label, is_text(output)))
+    bytes::map(&array, context, validity, output, |batch| {
+        if is_spelt_boolean {
+            batch.literals = (0..batch.cells.len()).collect();
+        }
+        seal(aes, batch, &label, is_text(output))
+    })
 }
 
 pub(super) fn decrypt(
@@ -102,7 +113,25 @@ pub(super) fn text(aes: &Aes, direction: Direction, batch: &mut Batch) -> Result
     }
 }
 
+/// Gives the booleans among a batch's literals one length, or refuses them.
+fn pad_booleans(aes: &Aes, batch: &mut Batch) {
+    if batch.literals.is_empty() || aes.pad_booleans == Some(false) {
+        return;
+    }
+    let mut literals = batch.literals.clone().into_iter().peekable();
+    batch.rewrite_bytes(|index, cell, output| {
+        let is_boolean =
+            literals.next_if_eq(&index).is_some() && matches!(cell, b"true" | b"false");
+        if is_boolean && aes.pad_booleans.is_none() {
+            return Err(BOOLEAN_SHOWS);
+        }
+        output.extend_from_slice(if is_boolean && cell == b"true" { PADDED_TRUE } else { cell });
+        Ok(())
+    });
+}
+
 fn seal(aes: &Aes, batch: &mut Batch, label: &str, to_text: bool) -> Result<()> {
+    pad_booleans(aes, batch);
     let mut literals = std::mem::take(&mut batch.literals).into_iter().peekable();
     if aes.typed {
         let mut plaintexts = Cells::with_capacity(
@@ -206,7 +235,8 @@ fn open(
             if to_text && !is_ascii && simdutf8::basic::from_utf8(value).is_err() {
                 return Err("the cell does not hold text; set type = \"binary\" on the rule");
             }
-            output.extend_from_slice(value);
+            let is_padded = !aes.typed && aes.pad_booleans == Some(true) && value == PADDED_TRUE;
+            output.extend_from_slice(if is_padded { b"true" } else { value });
             return Ok(());
         }
         // A cell of another type, which reached a text column by way of a file.
@@ -226,7 +256,7 @@ fn open(
 
 fn spell(label: &[u8], value: &[u8]) -> Option<String> {
     if label == JSON_LITERAL.as_bytes() {
-        return String::from_utf8(value.to_vec()).ok();
+        return String::from_utf8(value.trim_ascii_end().to_vec()).ok();
     }
     match labelled_type(label)? {
         DataType::Boolean => Some((value != [0]).to_string()),

@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 
 use super::types::{self, is_binary, is_text};
 use super::{OnError, assemble, bytes, context, dictionary, encrypted, literals, numbers, threads};
-use crate::rules::{Action, Also, BATCH_ROWS, Batch, Faults, ReplaceNumbers, Rule};
+use crate::rules::{AcceptedTypes, Action, BATCH_ROWS, Batch, Faults, ReplaceNumbers, Rule};
 use crate::{Error, Result};
 use arrowmask_cipher::Direction;
 use arrowmask_cipher::cells::{from_hex, to_hex};
@@ -32,8 +32,11 @@ pub struct Leaf {
     pub on_error: OnError,
     /// The dotted path, for errors.
     pub name: String,
-    /// The position of the rule's context column.
+    /// The position of the rule's context among the policy's inputs.
     pub context: Option<usize>,
+    /// When moving to another key, the leaf that unmasks the values first.
+    pub unmasking: Option<Box<Leaf>>,
+    pub input: DataType,
     pub output: DataType,
 }
 
@@ -47,11 +50,14 @@ impl Leaf {
         input: &DataType,
         original: Option<DataType>,
     ) -> Result<Self> {
+        if let (Some(cause), Direction::Mask) = (rule.refusal, direction) {
+            return Err(Error::policy(cause).in_column(name));
+        }
         let values = output_type(&rule, direction, types::decoded(input), original)
             .map_err(|error| error.in_column(name))?;
         let output = match input {
             // Otherwise equal values differ once masked, and a dictionary would tell that they were equal.
-            _ if !rule.is_deterministic() || rule.context.is_some() => values,
+            _ if !rule.properties.deterministic || rule.context.is_some() => values,
             DataType::Dictionary(keys, _) => DataType::Dictionary(keys.clone(), Box::new(values)),
             DataType::RunEndEncoded(ends, field) => DataType::RunEndEncoded(
                 ends.clone(),
@@ -60,7 +66,16 @@ impl Leaf {
             _ => values,
         };
         let on_error = if matches!(rule.action, Action::Null) { OnError::Null } else { on_error };
-        Ok(Self { rule, direction, on_error, name: name.to_owned(), context: None, output })
+        Ok(Self {
+            rule,
+            direction,
+            on_error,
+            name: name.to_owned(),
+            context: None,
+            unmasking: None,
+            input: input.clone(),
+            output,
+        })
     }
 
     /// The same, for a format in which every value is text, whatever type it once had.
@@ -84,9 +99,17 @@ impl Leaf {
         }
     }
 
-    /// Masks a batch of fixed-width or binary values of type `input`, as Arrow would store them.
-    pub fn apply_stored(&self, input: &DataType, batch: &mut Batch) -> Result<()> {
-        let array = bytes::from_cells(&batch.cells, input)?;
+    /// Masks a batch of text, or of other values as Arrow would store them. Faults stay in the batch.
+    pub fn apply_cells(&self, batch: &mut Batch) -> Result<()> {
+        if let Some(unmasking) = &self.unmasking {
+            let contexts = batch.contexts.clone();
+            unmasking.apply_cells(batch)?;
+            batch.contexts = contexts;
+        }
+        if self.input == DataType::Utf8 && self.output == DataType::Utf8 {
+            return self.apply_text(batch);
+        }
+        let array = bytes::from_cells(&batch.cells, &self.input)?;
         let context = batch
             .contexts
             .as_ref()
@@ -106,11 +129,10 @@ impl Leaf {
             if self.direction == Direction::Mask { MAX_CELL_BYTES } else { 2 * MAX_CELL_BYTES };
         if batch.cells.bytes.len() > limit {
             batch.rewrite_bytes(|_, cell, output| {
-                output.extend_from_slice(
-                    (cell.len() <= limit)
-                        .then_some(cell)
-                        .ok_or("the value is longer than 64 MiB, the limit")?,
-                );
+                if cell.len() > limit {
+                    return Err("the value is longer than 64 MiB, the limit");
+                }
+                output.extend_from_slice(cell);
                 Ok(())
             });
         }
@@ -123,6 +145,10 @@ impl Leaf {
         context: Option<&ArrayRef>,
         hidden: Option<&NullBuffer>,
     ) -> Result<ArrayRef> {
+        let array = &match &self.unmasking {
+            Some(unmasking) => unmasking.apply(array, context, hidden)?,
+            None => array.clone(),
+        };
         let nulls = NullBuffer::union(array.logical_nulls().as_ref(), hidden);
         let decode = |array: &ArrayRef| types::cast(array, types::decoded(array.data_type()));
         let result = match (array.as_any_dictionary_opt(), &self.output) {
@@ -192,7 +218,7 @@ impl Leaf {
                         self.apply_text(batch)
                     })
                 };
-                match route(rule.also(), input) {
+                match route(rule.accepts(), input) {
                     Some(Route::Numbers(rule)) => {
                         numbers::map(array, context, validity, rule, direction)
                     }
@@ -247,21 +273,24 @@ enum Route<'a> {
     ToText,
 }
 
-fn route<'a>(also: Also<'a>, input: &DataType) -> Option<Route<'a>> {
+fn route<'a>(also: AcceptedTypes<'a>, input: &DataType) -> Option<Route<'a>> {
     let is_fixed = matches!(input, DataType::FixedSizeBinary(_));
     match (also, input) {
-        (Also::UuidBytes, _) if is_fixed || is_binary(input) => Some(Route::Hexadecimal),
-        (Also::AnythingAsText, _)
+        (AcceptedTypes::UuidBytes, _) if is_fixed || is_binary(input) => Some(Route::Hexadecimal),
+        (AcceptedTypes::AnythingAsText, _)
             if is_fixed || input.is_primitive() || input == &DataType::Boolean =>
         {
             Some(Route::ToText)
         }
         _ if is_fixed || is_text(input) || is_binary(input) => Some(Route::Bytes),
-        (Also::Integers(rule), number) if numbers::supports(number) => Some(Route::Numbers(rule)),
-        (Also::Integers(_), DataType::Decimal256(_, 0..)) => Some(Route::Spelt),
-        (Also::Moments(rule), DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)) => {
+        (AcceptedTypes::Integers(rule), number) if numbers::supports(number) => {
             Some(Route::Numbers(rule))
         }
+        (AcceptedTypes::Integers(_), DataType::Decimal256(_, 0..)) => Some(Route::Spelt),
+        (
+            AcceptedTypes::Moments(rule),
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..),
+        ) => Some(Route::Numbers(rule)),
         _ => None,
     }
 }
@@ -281,10 +310,10 @@ fn output_type(
     match (&rule.action, direction) {
         _ if input == &DataType::Null => Ok(DataType::Null),
         (Action::Keep | Action::Drop | Action::Null, _) => Ok(input.clone()),
-        (Action::Replace(rule), _) => match (route(rule.also(), input), rule.also()) {
+        (Action::Replace(rule), _) => match (route(rule.accepts(), input), rule.accepts()) {
             (Some(Route::ToText), _) => Ok(DataType::Utf8),
             (Some(_), _) => Ok(input.clone()),
-            (None, Also::Nothing) if input.is_numeric() => misfit(
+            (None, AcceptedTypes::TextOnly) if input.is_numeric() => misfit(
                 "a leading zero would be lost, so use the integer rule, or cast the column to text",
             ),
             (None, _) if input.is_temporal() => misfit("use the date, date_shift or aes rule"),
@@ -295,6 +324,11 @@ fn output_type(
             let holds_cells = is_text(input) || is_binary(input);
             match (direction, named.or(original)) {
                 (Direction::Mask, _) if holds_cells => Ok(input.clone()),
+                (Direction::Mask, _)
+                    if input == &DataType::Boolean && !aes.typed && aes.pad_booleans.is_none() =>
+                {
+                    Err(Error::policy(encrypted::BOOLEAN_SHOWS))
+                }
                 (Direction::Mask, _) if encrypted::supports(aes, input) => Ok(DataType::Binary),
                 (Direction::Mask, _) => misfit("cast the column to text"),
                 (Direction::Unmask, _) if !holds_cells => misfit("its cells are text or binary"),

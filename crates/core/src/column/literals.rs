@@ -2,11 +2,11 @@
 
 use super::context::without_zeros;
 use crate::Result;
-use crate::rules::{Also, Batch, Replace, Reversal};
+use crate::rules::{AcceptedTypes, Batch, Replace, Reversal};
 use arrowmask_cipher::Direction;
 
 pub(super) fn apply(rule: &dyn Replace, direction: Direction, batch: &mut Batch) -> Result<()> {
-    if matches!(rule.also(), Also::Integers(_)) {
+    if matches!(rule.accepts(), AcceptedTypes::Integers(_)) {
         return rule.text(direction, batch);
     }
     if rule.reversal() == Reversal::Never {

@@ -12,6 +12,7 @@ mod numbers;
 pub mod threads;
 pub mod types;
 
+pub use bytes::from_cells;
 pub use context::Contexts;
 pub use encrypted::type_of_cells;
 pub use leaf::{Leaf, MAX_CELL_BYTES};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray,
-    UInt64Array,
+    UInt64Array, UnionArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, FieldRef, UnionFields};
 
 use super::{Contexts, Leaf, types};
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ pub enum Node {
     Keep,
     Drop,
     Leaf(Leaf),
-    /// The fields of a struct; or the one child of a list, or of a map, whose child is a struct.
+    /// The fields of a struct or the branches of a union; or the one child of a list, or of a map, whose child is a struct.
     Nested {
         children: Vec<Node>,
         output: DataType,
@@ -38,8 +38,10 @@ impl Node {
         let (children, output) = match self {
             Self::Keep | Self::Drop => return Ok(array.clone()),
             Self::Leaf(leaf) => {
+                // A branch of a union that the rule does not fit is masked as text.
+                let is_spelt = leaf.input == DataType::Utf8 && array.data_type() != &DataType::Utf8;
                 return leaf.apply(
-                    array,
+                    &if is_spelt { Arc::new(types::to_text(array)?) } else { array.clone() },
                     leaf.context.and_then(|position| contexts.get(position)),
                     hidden,
                 );
@@ -105,6 +107,9 @@ impl Node {
             DataType::LargeList(field) | DataType::LargeListView(field) => {
                 children[0].list::<i64>(array, field, nulls, contexts, output)?
             }
+            DataType::Union(fields, _) => {
+                union(array.as_union(), fields, children, contexts, hidden)?
+            }
             other => return Err(Error::policy(format!("{other} columns are not supported"))),
         })
     }
@@ -165,4 +170,31 @@ impl Node {
             })?,
         ))
     }
+}
+
+/// Masks each branch's own rows. The result is dense, so that no unused value stays behind.
+fn union(
+    array: &UnionArray,
+    fields: &UnionFields,
+    branches: &[Node],
+    contexts: &Contexts,
+    hidden: Option<&NullBuffer>,
+) -> Result<ArrayRef> {
+    let (mut offsets, mut children) = (vec![0; array.len()], Vec::new());
+    for ((id, _), branch) in fields.iter().zip(branches) {
+        let (rows, values) = types::branch(array, id)?;
+        for (offset, &row) in rows.values().iter().enumerate() {
+            offsets[row as usize] = offset as i32;
+        }
+        let hidden: Option<NullBuffer> = hidden
+            .map(|hidden| rows.values().iter().map(|&row| hidden.is_valid(row as usize)).collect());
+        let masked = branch.apply(&values, &contexts.take(&rows)?, hidden.as_ref());
+        children.push(masked.map_err(|error| error.map_row(|index| rows.value(index) as usize))?);
+    }
+    Ok(Arc::new(UnionArray::try_new(
+        fields.clone(),
+        array.type_ids().clone(),
+        Some(offsets.into()),
+        children,
+    )?))
 }

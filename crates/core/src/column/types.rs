@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{
     Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StringArray, StructArray,
-    new_null_array,
+    UInt64Array, UnionArray, new_null_array,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::ffi::FFI_ArrowSchema;
@@ -21,6 +21,12 @@ pub fn is_text(data_type: &DataType) -> bool {
 
 pub fn is_binary(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+/// Whether values of this type can spell a name or an address.
+pub fn may_hold_text(data_type: &DataType) -> bool {
+    let plain = decoded(data_type);
+    !plain.is_primitive() && !matches!(plain, DataType::Boolean | DataType::Null)
 }
 
 /// The type of the values, whatever their encoding.
@@ -165,6 +171,15 @@ pub fn children(data_type: &DataType) -> &[FieldRef] {
     }
 }
 
+/// The rows of a union that take the branch `id`, and their values.
+pub fn branch(array: &UnionArray, id: i8) -> Result<(UInt64Array, ArrayRef)> {
+    let rows = (0..array.len()).filter(|&row| array.type_id(row) == id);
+    let offsets =
+        UInt64Array::from_iter_values(rows.clone().map(|row| array.value_offset(row) as u64));
+    let values = arrow_select::take::take(array.child(id), &offsets, None)?;
+    Ok((UInt64Array::from_iter_values(rows.map(|row| row as u64)), values))
+}
+
 /// The same kind of type around other [`children`].
 pub fn with_children(data_type: &DataType, children: Vec<FieldRef>) -> DataType {
     use DataType::*;
@@ -181,7 +196,7 @@ pub fn with_children(data_type: &DataType, children: Vec<FieldRef>) -> DataType 
 }
 
 /// Scalars as text, the way that files are written: bytes in base64, and dates as in ISO 8601.
-pub fn spelt(array: &ArrayRef) -> Result<StringArray> {
+pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
     let plain = decoded(array.data_type());
     if is_binary(plain) || matches!(plain, DataType::FixedSizeBinary(_)) {
         let bytes = cast(&cast(array, plain)?, &DataType::LargeBinary)?;

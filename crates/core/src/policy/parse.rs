@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
-use super::Policy;
-use super::columns::{Columns, Entry, Others};
+use super::names::{Names, fold};
+use super::{Entry, Others, Policy, ReadOptions, TablePolicy};
 use crate::column::{OnError, types};
 use crate::error::suggestion;
 use crate::key::Keyring;
@@ -47,20 +48,22 @@ pub(super) fn policy(spec: Value, mut keys: Keyring) -> Result<Policy> {
     let named = options.get("rules", "a table of named rules", Value::as_object)?;
     let sections =
         options.get("tables", "a table with a section for each table", Value::as_object)?;
-    let mut builder = Builder { keys, named, built: Vec::new() };
+    let mut builder = Builder { keys, named: HashMap::default(), built: HashMap::default() };
     for (name, rule) in named.into_iter().flatten() {
         if Rule::names().any(|built_in| built_in == name) {
             return Err(Error::policy(format!(
                 "a named rule cannot be called {name:?}, as a built-in one is"
             )));
         }
-        builder.rule(rule, top).map_err(|error| Error {
+        let rule = builder.rule(rule, top).map_err(|error| Error {
             message: format!("the named rule {name:?}: {}", error.message),
             ..error
         })?;
+        builder.named.insert(name, rule);
     }
 
-    let mut policy = builder.section(options, top, None)?;
+    let shared = builder.section(options, top, None)?;
+    let mut tables = Vec::new();
     for (name, section) in sections.into_iter().flatten() {
         let in_table = |error: Error| Error {
             message: format!("{} (in table {name:?})", error.message),
@@ -74,21 +77,22 @@ pub(super) fn policy(spec: Value, mut keys: Keyring) -> Result<Policy> {
         let defaults =
             ["cipher", "scope", "others", "on_error"].into_iter().filter_map(inherited).collect();
         let table = builder
-            .section(Options::new(section, None), &defaults, Some(&policy))
+            .section(Options::new(section, None), &defaults, Some(&shared))
             .map_err(in_table)?;
-        policy.tables.push((name.clone(), table));
+        tables.push((name.clone(), Arc::new(table)));
     }
-    if policy.columns.entries().is_empty() && policy.tables.is_empty() {
+    if shared.entries().is_empty() && tables.is_empty() {
         return Err(Error::policy("the policy names no column; list them under \"columns\""));
     }
-    Ok(Policy { keys: builder.keys, spec, ..policy })
+    let table_names = tables.iter().map(|(name, _)| name.as_str()).collect();
+    Ok(Policy { keys: builder.keys, spec, top: Arc::new(shared), tables, table_names })
 }
 
 struct Builder<'a> {
     keys: Keyring,
-    named: Option<&'a Table>,
+    named: HashMap<&'a str, Arc<Rule>>,
     /// Columns with the same rule share it, and so its tables and remembered results.
-    built: Vec<([Option<Value>; 3], Arc<Rule>)>,
+    built: HashMap<[Option<Value>; 3], Arc<Rule>>,
 }
 
 impl Builder<'_> {
@@ -97,8 +101,8 @@ impl Builder<'_> {
         &mut self,
         mut options: Options,
         defaults: &Table,
-        parent: Option<&Policy>,
-    ) -> Result<Policy> {
+        parent: Option<&TablePolicy>,
+    ) -> Result<TablePolicy> {
         let columns =
             options.get("columns", "a table of columns and their rules", Value::as_object)?;
         let names = |list: &Value| {
@@ -127,6 +131,8 @@ impl Builder<'_> {
                     .collect::<Option<Vec<_>>>()
             },
         )?;
+        let keep_metadata = options.get("keep_metadata", "a list of names", names)?;
+        let read = options.get("read", "a table of options for reading files", Value::as_object)?;
         options.standard()?;
         options.scope()?;
         options.choice("others", Others::CHOICES)?;
@@ -137,7 +143,7 @@ impl Builder<'_> {
         flatten("", columns.unwrap_or(&Table::new()), &mut listed);
         listed.extend(keep.into_iter().flatten().map(|name| (name, "keep".into())));
         let mut entries: Vec<Entry> = Vec::new();
-        let mut names = foldhash::HashSet::default();
+        let mut names = HashSet::default();
         for (name, spec) in listed {
             if !names.insert(name.clone()) {
                 return Err(Error::policy(
@@ -151,66 +157,82 @@ impl Builder<'_> {
         // The top level's columns apply to every table that has them.
         let shared = parent
             .into_iter()
-            .flat_map(|parent| parent.columns.entries())
+            .flat_map(|parent| parent.entries())
             .filter(|entry| !names.contains(&entry.name));
-        entries.extend(shared.map(|entry| Entry {
-            required: false,
-            shared: true,
-            ..entry.clone()
-        }));
+        entries.extend(shared.map(|entry| Entry { is_shared: true, ..entry.clone() }));
 
+        let names: Names = entries.iter().map(|entry| entry.name.as_str()).collect();
         for (column, unmaskers) in unmask.into_iter().flatten() {
-            let names = entries.iter().map(|entry| entry.name.as_str());
-            let unknown = || {
-                Error::policy(format!(
-                    "[unmask] lists it, but it has no rule{}",
-                    suggestion(column, names.clone())
-                ))
-                .in_column(column)
+            let Some(position) = names.position(column) else {
+                let hint = suggestion(column, entries.iter().map(|entry| entry.name.as_str()));
+                return Err(Error::policy(format!("[unmask] lists it, but it has no rule{hint}"))
+                    .in_column(column));
             };
-            let position = Columns::position(column, names.clone()).ok_or_else(unknown)?;
             entries[position].unmaskers = unmaskers;
         }
 
         let mut inherited = Options::new(defaults, None);
-        Ok(Policy {
-            spec: Value::Null,
-            keys: Keyring::default(),
-            columns: Columns::new(entries, inherited.choice("others", Others::CHOICES)?),
-            on_error: inherited.choice("on_error", OnError::CHOICES)?,
-            reviewed: reviewed
-                .into_iter()
-                .flatten()
-                .chain(parent.into_iter().flat_map(|parent| parent.reviewed.clone()))
-                .collect(),
-            tables: Vec::new(),
-        })
+        let others = inherited.choice("others", Others::CHOICES)?;
+        let mut table =
+            TablePolicy::new(entries, others, inherited.choice("on_error", OnError::CHOICES)?);
+        table.reviewed = reviewed.iter().flatten().map(|name| fold(name)).collect();
+        table.keep_metadata = keep_metadata.unwrap_or_default();
+        table.read = read.map(read_options).transpose()?.unwrap_or_default();
+        if let Some(parent) = parent {
+            table.reviewed.extend(parent.reviewed.iter().cloned());
+            table.keep_metadata.extend(parent.keep_metadata.iter().cloned());
+            table.read = table.read.or(&parent.read);
+        }
+        Ok(table)
     }
 
     fn rule(&mut self, spec: &Value, defaults: &Table) -> Result<Arc<Rule>> {
-        let named = spec.as_str().and_then(|name| self.named?.get(name));
-        let identity = [Some(named.unwrap_or(spec)), defaults.get("cipher"), defaults.get("scope")]
-            .map(Option::<&Value>::cloned);
         // A named rule is one rule everywhere, whatever a table's section sets.
-        let same = |known: &[Option<Value>; 3]| {
-            if named.is_some() { known[0] == identity[0] } else { *known == identity }
-        };
-        if let Some((_, rule)) = self.built.iter().find(|(known, _)| same(known)) {
+        if let Some(rule) = spec.as_str().and_then(|name| self.named.get(name)) {
             return Ok(rule.clone());
         }
-        let rule =
-            Arc::new(Rule::new(spec, Some(defaults), &mut self.keys).map_err(|mut error| {
-                if let (Some(name), Some(named), false) =
-                    (spec.as_str(), self.named, error.message.contains("did you mean"))
-                {
-                    error.message += &suggestion(name, named.keys().map(String::as_str));
-                }
-                error
-            })?);
+        let identity = [Some(spec), defaults.get("cipher"), defaults.get("scope")];
+        let identity = identity.map(Option::<&Value>::cloned);
+        if let Some(rule) = self.built.get(&identity) {
+            return Ok(rule.clone());
+        }
+        if let Some(name) = spec.as_str().filter(|name| Rule::names().all(|known| known != *name)) {
+            let hint = suggestion(
+                name,
+                self.named.keys().copied().chain(Rule::names().map(|name| name as &str)),
+            );
+            if !hint.is_empty() {
+                return Err(Error::policy(format!("there is no rule {name:?}{hint}")));
+            }
+        }
+        let rule = Arc::new(Rule::new(spec, Some(defaults), &mut self.keys)?);
         types::named_by(&rule)?;
-        self.built.push((identity, rule.clone()));
+        self.built.insert(identity, rule.clone());
         Ok(rule)
     }
+}
+
+fn read_options(table: &Table) -> Result<ReadOptions> {
+    let mut options = Options::new(table, None);
+    let text = |options: &mut Options, name| Ok::<_, Error>(options.text(name)?.map(str::to_owned));
+    let flag = |options: &mut Options, name| options.get(name, "true or false", Value::as_bool);
+    let format = |value: &Value| serde_json::from_value(value.as_str()?.to_lowercase().into()).ok();
+    let count = |value: &Value| usize::try_from(value.as_u64()?).ok();
+    let read = ReadOptions {
+        format: options.get("format", "csv, tsv, json, parquet, avro or xml", format)?,
+        header: flag(&mut options, "header")?,
+        skip_rows: options.get("skip_rows", "a whole number, 0 or more", count)?,
+        short_rows: flag(&mut options, "short_rows")?,
+        separator: text(&mut options, "separator")?,
+        quote: text(&mut options, "quote")?,
+        escape: text(&mut options, "escape")?,
+        null: text(&mut options, "null")?,
+        encoding: text(&mut options, "encoding")?,
+        row_tag: text(&mut options, "row_tag")?,
+        infer: flag(&mut options, "infer")?,
+    };
+    options.finish("[read]")?;
+    Ok(read)
 }
 
 /// TOML reads an unquoted `address.street` as a table within a table.

@@ -4,7 +4,9 @@ use chrono::Datelike;
 
 use super::checked::{Checked, within_spaces};
 use super::date::{Calendar, Dated, Moment, Spellings, first_day};
-use super::{Action, Also, Batch, Faults, Replace, ReplaceNumbers, Reversal, Setup, replace};
+use super::{
+    AcceptedTypes, Action, Batch, Faults, Replace, ReplaceNumbers, Reversal, Setup, replace,
+};
 use crate::{Cells, Error, Result};
 use arrowmask_cipher::Direction;
 
@@ -75,8 +77,8 @@ impl Replace for Numbers {
         Reversal::Never
     }
 
-    fn also(&self) -> Also<'_> {
-        Also::Integers(self)
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::Integers(self)
     }
 
     fn text(&self, _: Direction, batch: &mut Batch) -> Result<()> {

@@ -29,6 +29,7 @@ pub(super) fn build(setup: &mut Setup) -> Result<Action> {
     let lengths = cipher.lengths();
     let expected =
         format!("a length from {} to {}, and comes with \"pad\"", lengths.start(), lengths.end());
+    setup.properties.keeps_length = pad.is_none();
     let pad_to = setup.options.or("pad_to", *lengths.start(), &expected, |value| {
         Some(value.as_u64()? as usize).filter(|length| pad.is_some() && lengths.contains(length))
     })?;

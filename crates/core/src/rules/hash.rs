@@ -1,6 +1,6 @@
 //! `hash`: a keyed digest. Without the key, not even a short value can be guessed from it.
 
-use super::{Action, Also, Batch, Replace, Reversal, Setup, replace};
+use super::{AcceptedTypes, Action, Batch, Replace, Reversal, Setup, replace};
 use crate::{Cells, Result};
 use arrowmask_cipher::cells::{append, to_hex};
 use arrowmask_cipher::{Direction, Hmac};
@@ -24,8 +24,8 @@ impl Replace for Hash {
         Reversal::Never
     }
 
-    fn also(&self) -> Also<'_> {
-        Also::AnythingAsText
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::AnythingAsText
     }
 
     fn text(&self, _: Direction, batch: &mut Batch) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::symbols::{Family, NONZERO_DIGIT, Symbol, Words};
-use super::{Action, Also, Batch, Faults, Replace, ReplaceNumbers, Setup, replace};
+use super::{AcceptedTypes, Action, Batch, Faults, Replace, ReplaceNumbers, Setup, replace};
 use crate::{Cells, Result};
 use arrowmask_cipher::{Block, Direction, Ranks};
 
@@ -104,8 +104,8 @@ impl ReplaceNumbers for Integer {
 }
 
 impl Replace for Integer {
-    fn also(&self) -> Also<'_> {
-        Also::Integers(self)
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::Integers(self)
     }
 
     fn possibilities(&self, text: &str) -> f64 {

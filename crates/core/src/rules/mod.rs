@@ -12,6 +12,7 @@ mod integer;
 mod options;
 mod pattern;
 mod prefix;
+mod properties;
 mod redact;
 mod symbols;
 mod text;
@@ -23,6 +24,8 @@ use serde_json::{Map, Value};
 pub use aes::Aes;
 pub use batch::{BATCH_ROWS, Batch, Faults};
 pub use options::Options;
+use properties::{MOVES_DATES, ONE_WAY, PERMUTES, PERMUTES_SYMBOLS, REWRITES};
+pub use properties::{Properties, Reversal, UsualType};
 
 use crate::error::suggestion;
 use crate::key::{Key, Keyring};
@@ -31,40 +34,43 @@ use arrowmask_cipher::{Direction, Hmac};
 
 type Build = fn(&mut Setup) -> Result<Action>;
 
-const RULES: &[(&str, Build)] = &[
-    ("integer", integer::build),
-    ("text", text::build_text),
-    ("phone", text::build_phone),
-    ("email", text::build_email),
-    ("card", checked::card::build),
-    ("iban", checked::iban::build),
-    ("uuid", checked::uuid::build),
-    ("ip", checked::ip::build),
-    ("date", date::permute::build),
-    ("date_shift", date::shift::build),
-    ("pattern", pattern::build),
-    ("prefix", prefix::build),
-    ("fpe", fpe::build),
-    ("aes", aes::build),
-    ("hash", hash::build),
-    ("fake", fake::build),
-    ("redact", redact::build),
-    ("bucket", bucket::build),
-    ("null", |_| Ok(Action::Null)),
-    ("keep", |_| Ok(Action::Keep)),
-    ("drop", |_| Ok(Action::Drop)),
+const RULES: &[(&str, Build, Properties)] = &[
+    ("integer", integer::build, Properties { usual_type: UsualType::Integer, ..PERMUTES }),
+    ("text", text::build_text, PERMUTES_SYMBOLS),
+    ("phone", text::build_phone, PERMUTES_SYMBOLS),
+    ("email", text::build_email, PERMUTES_SYMBOLS),
+    ("card", checked::card::build, PERMUTES),
+    ("iban", checked::iban::build, PERMUTES),
+    ("uuid", checked::uuid::build, Properties { keeps_shape: false, ..PERMUTES }),
+    ("ip", checked::ip::build, REWRITES),
+    ("date", date::permute::build, MOVES_DATES),
+    ("date_shift", date::shift::build, Properties { needs_context_back: false, ..MOVES_DATES }),
+    ("pattern", pattern::build, Properties { keeps_part: true, ..PERMUTES_SYMBOLS }),
+    ("prefix", prefix::build, PERMUTES),
+    ("fpe", fpe::build, PERMUTES),
+    ("aes", aes::build, REWRITES),
+    ("hash", hash::build, ONE_WAY),
+    ("fake", fake::build, ONE_WAY),
+    ("redact", redact::build, ONE_WAY),
+    ("bucket", bucket::build, Properties { rounds: true, ..ONE_WAY }),
+    ("null", |_| Ok(Action::Null), ONE_WAY),
+    ("keep", |_| Ok(Action::Keep), PERMUTES),
+    ("drop", |_| Ok(Action::Drop), ONE_WAY),
 ];
 
 /// A rule with its options checked and its keys derived.
 pub struct Rule {
     pub name: &'static str,
     pub action: Action,
+    pub properties: Properties,
     /// The column whose clear value tweaks each row.
     pub context: Option<String>,
     /// Identifies the key and everything else that decides the results.
     pub stamp: String,
     /// The options that build this rule again with no policy around it.
     pub spec: Map<String, Value>,
+    /// Why it must not mask under this key. It still unmasks, since a release may have masked with it.
+    pub refusal: Option<&'static str>,
 }
 
 pub enum Action {
@@ -90,8 +96,8 @@ pub trait Replace: Send + Sync {
     /// Replaces text, or values of another type spelt as text.
     fn text(&self, direction: Direction, batch: &mut Batch) -> Result<()>;
 
-    fn also(&self) -> Also<'_> {
-        Also::Nothing
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::TextOnly
     }
 
     /// How many values `text` could have become, itself among them.
@@ -111,8 +117,8 @@ pub trait Replace: Send + Sync {
 
 /// What a rule takes besides text.
 #[derive(Clone, Copy)]
-pub enum Also<'a> {
-    Nothing,
+pub enum AcceptedTypes<'a> {
+    TextOnly,
     /// Whole numbers of any type, which it keeps within that type.
     Integers(&'a dyn ReplaceNumbers),
     /// Dates and timestamps, as nanoseconds from 1970.
@@ -121,16 +127,6 @@ pub enum Also<'a> {
     UuidBytes,
     /// Any scalar, which becomes text.
     AnythingAsText,
-}
-
-/// What unmasking gives back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reversal {
-    Exact,
-    /// The same value in another spelling.
-    Respelt,
-    /// Nothing: the rule is one-way, and unmasking leaves its results as they are.
-    Never,
 }
 
 pub trait ReplaceNumbers: Send + Sync {
@@ -173,19 +169,29 @@ impl Rule {
         let name = options
             .text("rule")?
             .ok_or_else(|| Error::policy("a table of options needs \"rule\", the rule's name"))?;
-        let Some(&(name, build)) = RULES.iter().find(|(known, _)| *known == name) else {
+        let Some(&(name, build, properties)) = RULES.iter().find(|(known, ..)| *known == name)
+        else {
             let mut hint = suggestion(name, Self::names());
             if hint.is_empty() {
                 hint = format!("; the rules are {}", Self::names().collect::<Vec<_>>().join(", "));
             }
             return Err(Error::policy(format!("there is no rule {name:?}{hint}")));
         };
-        let mut setup = Setup { options, keys, key: None, context: None };
+        let mut setup =
+            Setup { options, keys, key: None, context: None, properties, refusal: None };
         let action = build(&mut setup)?;
+        if let Action::Replace(rule) = &action {
+            setup.properties.reversal = rule.reversal();
+            setup.properties.one_to_one &= rule.reversal() == Reversal::Exact;
+        }
+        setup.properties.keeps_part |=
+            setup.options.resolved.keys().any(|option| option.starts_with("keep"));
         setup.options.finish(&format!("the {name} rule"))?;
         Ok(Self {
             name,
             action,
+            properties: setup.properties,
+            refusal: setup.refusal,
             stamp: setup.stamp(),
             spec: setup.options.read,
             context: setup.context,
@@ -197,41 +203,34 @@ impl Rule {
             name: "keep",
             action: Action::Keep,
             context: None,
+            properties: PERMUTES,
+            refusal: None,
             stamp: String::new(),
             spec: Map::from_iter([("rule".into(), "keep".into())]),
         })
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {
-        RULES.iter().map(|(name, _)| *name)
+        RULES.iter().map(|(name, ..)| *name)
     }
 
-    pub fn reversal(&self) -> Reversal {
-        match &self.action {
-            Action::Keep | Action::Encrypt(_) => Reversal::Exact,
-            Action::Drop | Action::Null => Reversal::Never,
-            Action::Replace(rule) => rule.reversal(),
+    pub fn accepts(&self) -> AcceptedTypes<'_> {
+        if let Action::Replace(rule) = &self.action {
+            rule.accepts()
+        } else {
+            AcceptedTypes::TextOnly
         }
-    }
-
-    pub fn also(&self) -> Also<'_> {
-        if let Action::Replace(rule) = &self.action { rule.also() } else { Also::Nothing }
     }
 
     pub fn effect(&self, direction: Direction) -> Effect {
         match self.action {
             Action::Keep => Effect::Keep,
             Action::Drop => Effect::Drop,
-            _ if direction == Direction::Unmask && self.reversal() == Reversal::Never => {
+            _ if direction == Direction::Unmask && self.properties.reversal == Reversal::Never => {
                 Effect::Keep
             }
             _ => Effect::Change,
         }
-    }
-
-    /// Whether equal input always gives equal output.
-    pub fn is_deterministic(&self) -> bool {
-        !matches!(&self.action, Action::Encrypt(aes) if !aes.deterministic)
     }
 }
 
@@ -241,6 +240,9 @@ pub struct Setup<'a> {
     keys: &'a mut Keyring,
     key: Option<Key>,
     context: Option<String>,
+    /// The rule's usual ones, which its options may change.
+    properties: Properties,
+    refusal: Option<&'static str>,
 }
 
 impl Setup<'_> {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::symbols::{Symbol, possibilities, tweak_mac};
-use super::{Action, Also, Batch, Faults, Replace, ReplaceNumbers, Setup, replace};
+use super::{AcceptedTypes, Action, Batch, Faults, Replace, ReplaceNumbers, Setup, replace};
 use crate::{Cells, Error, Result};
 use arrowmask_cipher::cells::push_varint;
 use arrowmask_cipher::{Cmac, Direction, PrefixCipher, PrefixTable};
@@ -45,6 +45,14 @@ pub(super) fn build(setup: &mut Setup) -> Result<Action> {
     let mut message = Vec::new();
     push_varint(&mut message, values.len() as u64);
     let table = cipher.table(&tweak_mac(&key, "values", scope)?.tag(&message), values.len() as u32);
+    let stays = |position: u32| table.apply(Direction::Mask, position) == position;
+    if !setup.keys.is_stand_in && (0..values.len() as u32).all(stays) {
+        setup.refusal = Some(
+            "under this key, the shuffle of \"values\" moves none of them; give the rule another \"scope\"",
+        );
+    }
+    setup.properties.keeps_length =
+        values.iter().all(|value| value.chars().count() == values[0].chars().count());
     let number =
         |text: &String| text.parse().ok().filter(|number: &i128| number.to_string() == *text);
     replace(Listed { numbers: values.iter().map(number).collect(), values, positions, table })
@@ -123,8 +131,8 @@ impl Listed {
 }
 
 impl Replace for Listed {
-    fn also(&self) -> Also<'_> {
-        if self.numbers.is_some() { Also::Integers(self) } else { Also::Nothing }
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        if self.numbers.is_some() { AcceptedTypes::Integers(self) } else { AcceptedTypes::TextOnly }
     }
 
     fn possibilities(&self, text: &str) -> f64 {

@@ -2,7 +2,7 @@
 
 use super::symbols::Symbol;
 use super::text::{Kept, Structure};
-use super::{Action, Also, Batch, Replace, Reversal, Setup, push_character, replace};
+use super::{AcceptedTypes, Action, Batch, Replace, Reversal, Setup, push_character, replace};
 use crate::Result;
 use arrowmask_cipher::Direction;
 
@@ -26,8 +26,8 @@ impl Replace for Redact {
         Reversal::Never
     }
 
-    fn also(&self) -> Also<'_> {
-        Also::AnythingAsText
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::AnythingAsText
     }
 
     fn text(&self, _: Direction, batch: &mut Batch) -> Result<()> {

@@ -1,17 +1,21 @@
 //! `check`: whether a policy fits the data as it is today.
 
 use std::fmt;
+use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrowmask_core::binder::{Binder, Operation, ProblemKind, Usage, check_shared};
+use arrowmask_core::policy::Format;
+use arrowmask_core::rules::{Action, Effect};
+use arrowmask_core::{Error, ErrorKind, Policy, Result};
+use arrowmask_storage::pipeline::guarded;
+use foldhash::HashSet;
 use serde::Serialize;
 
-use super::sample::Values;
+use super::sample::{Sample, Values};
 use super::scan::guess;
-use super::{Sample, joins, qualified};
-use arrowmask_core::column::OnError;
-use arrowmask_core::policy::{Columns, Entry, Others, Usage, fold, is_within};
-use arrowmask_core::rules::{Action, Rule};
-use arrowmask_core::{Direction, Error, Policy, Result};
+use super::{Named, TableParts, joins, section, tables};
+use crate::dataset::{Grouping, View};
+use crate::job::qualified;
 
 #[derive(Serialize)]
 pub struct Problem {
@@ -34,138 +38,161 @@ impl fmt::Display for Problem {
     }
 }
 
-/// The policy's keys are not needed: it may have been loaded with stand-ins.
-pub fn check(policy: &Policy, samples: &[Sample]) -> Result<Vec<Problem>> {
-    let mut problems = Vec::new();
-    let mut report = |kind, table: &str, error: Error| {
-        problems.push(Problem {
-            kind,
-            table: table.to_owned(),
-            column: error.column.unwrap_or_default(),
-            message: error.message,
-        })
-    };
-    let mut tables: Vec<(&str, &Policy, Vec<Values>)> = Vec::new();
-    for sample in samples {
-        let table = sample.table.as_str();
-        let Some(section) =
-            (if policy.tables.is_empty() { Some(policy) } else { policy.find_table(table) })
-        else {
-            report("unlisted", table, Error::policy("the policy has no section for this table"));
-            continue;
-        };
-        let columns = sample.columns()?;
-        let (usage, misfits) = section.survey(&sample.schema)?;
-        for name in usage.unmentioned.iter().filter(|_| section.columns.others == Others::Error) {
-            report("unlisted", table, Usage::unmentioned_error(name, &[]));
-        }
-        usage
-            .missing(&section.columns, Direction::Mask)
-            .for_each(|entry| report("missing", table, usage.missing_error(&entry.name)));
-        let refusals = refused_values(section, sample, &misfits);
-        misfits.into_iter().chain(refusals).for_each(|error| report("misfit", table, error));
+#[derive(Default)]
+struct Problems {
+    all: Vec<Problem>,
+    seen: HashSet<(&'static str, String, String)>,
+}
 
-        for column in columns.iter().filter(|column| {
-            stays_clear(&section.columns, &column.path) && !section.is_reviewed(&column.path)
-        }) {
-            let guess = guess(column);
-            if guess.is_evident {
-                let message = format!(
-                    "it is kept, but {}; give it a rule, or list it under \"reviewed\"",
-                    guess.reason
-                );
-                report("sensitive", table, Error::policy(message).in_column(&column.path));
-            }
+impl Problems {
+    /// A column has one problem of each kind, however many files show it.
+    fn add(&mut self, kind: &'static str, table: &str, error: Error) {
+        let (table, column) = (table.to_owned(), error.column.unwrap_or_default());
+        if self.seen.insert((kind, table.clone(), column.clone())) {
+            self.all.push(Problem { kind, table, column, message: error.message });
         }
-        tables.push((table, section, columns));
+    }
+
+    fn add_bound(
+        &mut self,
+        table: &str,
+        problems: impl Iterator<Item = arrowmask_core::binder::Problem>,
+    ) {
+        for problem in problems {
+            let kind = match problem.kind {
+                ProblemKind::Unmentioned => "unlisted",
+                ProblemKind::Missing => "missing",
+                ProblemKind::Misfit => "misfit",
+            };
+            self.add(kind, table, problem.error);
+        }
+    }
+}
+
+/// `chosen` is the section for all of the data. The policy's keys are not needed: it may have been
+/// loaded with stand-ins.
+pub fn check(
+    policy: &Policy,
+    chosen: Option<&str>,
+    data: &[Named],
+    rows: usize,
+) -> Result<Vec<Problem>> {
+    let has_sections = chosen.is_none() && !policy.tables.is_empty();
+    let given = tables(
+        data,
+        if has_sections { Grouping::Sections(policy) } else { Grouping::One("") },
+        None,
+    )?;
+    let (mut problems, mut checked) = (Problems::default(), Vec::new());
+    for table in &given {
+        if has_sections && policy.find_table(&table.name).is_none() {
+            problems.add(
+                "unlisted",
+                &table.name,
+                Error::policy("the policy has no section for this table"),
+            );
+            continue;
+        }
+        let binder = Binder::new(
+            policy.table(section(policy, chosen, &table.name))?.clone(),
+            Operation::Mask,
+        );
+        match check_table(table, binder, rows, &mut problems) {
+            Ok((usage, columns)) => checked.push((table.name.as_str(), usage, columns)),
+            Err(error) if error.kind == ErrorKind::Policy && error.column.is_some() => {
+                problems.add("misfit", &table.name, error)
+            }
+            Err(error) => return Err(error),
+        }
     }
     // One table of a database may be checked alone.
-    for (name, _) in policy.tables.iter().filter(|(name, _)| {
-        samples.len() > 1 && samples.iter().all(|sample| fold(&sample.table) != fold(name))
-    }) {
-        report(
-            "missing",
-            name,
-            Error::policy("the policy has a section for it, but the data has no such table"),
-        );
+    if has_sections && given.len() > 1 {
+        let found: HashSet<&String> =
+            given.iter().filter_map(|table| Some(&policy.find_table(&table.name)?.0)).collect();
+        for (name, _) in policy.tables.iter().filter(|(name, _)| !found.contains(name)) {
+            problems.add(
+                "missing",
+                name,
+                Error::policy("the policy has a section for it, but the data has no such table"),
+            );
+        }
     }
+    if let Err(error) = check_shared(policy, checked.iter().map(|(name, usage, _)| (*name, usage)))
+    {
+        problems.add("missing", "", error);
+    }
+    check_joins(&checked, &mut problems);
+    Ok(problems.all)
+}
 
-    let top_names = |sample: &Sample| {
-        Some(sample.schema.fields().iter().map(|field| field.name().clone()).collect())
+/// Binds every field of every part, as a job does, and tries the rules on a sample.
+fn check_table(
+    table: &TableParts,
+    mut whole: Binder,
+    rows: usize,
+    problems: &mut Problems,
+) -> Result<(Usage, Vec<Values>)> {
+    let (name, dataset, fresh) = (table.name.as_str(), table.dataset, whole.clone());
+    let mut sample = Sample::of(table, &fresh, rows)?;
+    for (part, binder) in table.parts.iter().zip(&mut sample.binders) {
+        // Any record may bring a field, and a job binds an Avro schema as it is. A pipe has been read.
+        if matches!(
+            dataset.format(part, &fresh, &View::default())?,
+            Some(Format::Json | Format::Xml | Format::Avro)
+        ) && part.size > 0
+        {
+            *binder = fresh.clone();
+            guarded(|| dataset.survey(part, binder, &mut |_| false))?;
+        }
+        if let Err(error) = dataset.name_in_copy(part, name, &mut fresh.clone()) {
+            problems.add(
+                if error.kind == ErrorKind::Policy { "unlisted" } else { "misfit" },
+                name,
+                error,
+            );
+        }
+        whole.merge(binder.usage().clone());
+    }
+    let usage = Arc::new(whole.usage().clone());
+    for binder in sample.binders {
+        problems.add_bound(name, binder.for_part(usage.clone()).problems());
+    }
+    problems.add_bound(name, whole.problems());
+    sample.refusals.into_iter().for_each(|error| problems.add("misfit", name, error));
+
+    let is_questioned = |column: &&Values| {
+        column.field.effect == Effect::Keep && !whole.policy().is_reviewed(&column.path)
     };
-    let given = samples.iter().map(|sample| sample.table.as_str());
-    if let Err(error) = policy.check_shared(given, samples.iter().map(top_names)) {
-        report("missing", "", error);
+    for column in sample.columns.iter().filter(is_questioned) {
+        let guess = guess(column);
+        if guess.is_evident {
+            let message = format!(
+                "it is kept, but {}; give it a rule, or list it under \"reviewed\"",
+                guess.reason
+            );
+            problems.add("sensitive", name, Error::policy(message).in_column(&column.path));
+        }
     }
+    Ok((whole.usage().clone(), sample.columns))
+}
 
+fn check_joins(tables: &[(&str, Usage, Vec<Values>)], problems: &mut Problems) {
     let names: Vec<(&str, Vec<&str>)> = tables
         .iter()
         .map(|(name, _, columns)| (*name, columns.iter().map(|column| &*column.path).collect()))
         .collect();
     for joins::Candidate { from, to, .. } in joins::candidates(&names) {
-        let rule = |(table, column): joins::Place| {
-            tables[table].1.columns.rule_for(names[table].1[column])
-        };
-        let is_gone = |place: joins::Place| {
-            rule(place).map_or(tables[place.0].1.columns.others != Others::Keep, |rule| {
-                matches!(rule.action, Action::Drop | Action::Null)
-            })
-        };
-        if !is_gone(from) && !is_gone(to) && !keep_joins(rule(from), rule(to)) {
-            let other = qualified(names[to.0].0, names[to.0].1[to.1]);
+        let [one, other] = [from, to].map(|(table, column)| &tables[table].2[column].field);
+        let is_gone = [one, other].iter().any(|field| {
+            field.effect == Effect::Drop
+                || field.masking_rule().is_some_and(|rule| matches!(rule.action, Action::Null))
+        });
+        if !is_gone && !joins::survive(one.masking_rule(), other.masking_rule()) {
+            let other = qualified(names[to.0].0, &other.path);
             let message = format!(
                 "it is likely joined with {other:?}, but the two are not masked alike; give both one named, deterministic rule"
             );
-            report(
-                "join",
-                names[from.0].0,
-                Error::policy(message).in_column(names[from.0].1[from.1]),
-            );
+            problems.add("join", names[from.0].0, Error::policy(message).in_column(&one.path));
         }
     }
-    Ok(problems)
-}
-
-/// Whether the values at `path` are in the output as they are.
-pub(super) fn stays_clear(columns: &Columns, path: &str) -> bool {
-    match columns.rule_for(path) {
-        Some(rule) => matches!(rule.action, Action::Keep),
-        None => columns.others == Others::Keep || path.ends_with(".$key"),
-    }
-}
-
-/// Whether equal values stay equal under the two rules. `None` keeps them.
-pub(super) fn keep_joins(one: Option<&Rule>, other: Option<&Rule>) -> bool {
-    let identity = |rule: Option<&Rule>| {
-        rule.filter(|rule| !matches!(rule.action, Action::Keep))
-            .map(|rule| (rule.stamp.clone(), rule.spec.get("key").cloned()))
-    };
-    identity(one) == identity(other) && one.is_none_or(Rule::is_deterministic)
-}
-
-/// For each column, the first sampled value that its rule would refuse.
-fn refused_values(policy: &Policy, sample: &Sample, misfits: &[Error]) -> Vec<Error> {
-    let is_misfit = |entry: &Entry| {
-        misfits
-            .iter()
-            .filter_map(|error| error.column.as_deref())
-            .any(|path| is_within(path, &entry.name))
-    };
-    let lenient = policy.only(&|entry| !is_misfit(entry));
-    let Some(plan) = lenient
-        .plan(&sample.schema, Direction::Mask, &[])
-        .ok()
-        .filter(|_| policy.on_error == OnError::Stop)
-    else {
-        return Vec::new();
-    };
-    let refusal = |position: usize| {
-        let needed = plan.needed_for(position);
-        let try_batch = |batch: &RecordBatch| {
-            plan.apply_columns(|wanted| needed.contains(&wanted).then(|| batch.column(wanted)))
-                .err()
-        };
-        sample.batches.iter().find_map(try_batch)
-    };
-    (0..sample.schema.fields().len()).filter_map(refusal).collect()
 }

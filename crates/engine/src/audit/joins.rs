@@ -1,5 +1,8 @@
 //! Which columns are likely to be joined. Their names decide: small integers overlap everywhere.
 
+use arrowmask_core::rules::Rule;
+use foldhash::HashMap;
+
 use super::scan::words;
 
 /// A column, as the position of its table and its own position there.
@@ -57,7 +60,9 @@ fn subject(table: &str, path: &str) -> Option<(Vec<String>, bool)> {
     {
         return Some((vec![natural.clone()], false));
     }
-    (name.last().is_some_and(is_key_word) || name.first().is_some_and(is_key_word)).then_some(())?;
+    if !name.last().is_some_and(is_key_word) && !name.first().is_some_and(is_key_word) {
+        return None;
+    }
     let named: Vec<String> =
         name.iter().filter(|word| !is_key_word(word)).map(|word| singular(word)).collect();
     match named.as_slice() {
@@ -76,23 +81,37 @@ pub fn candidates(tables: &[(&str, Vec<&str>)]) -> Vec<Candidate> {
         .filter_map(|(place, subject)| subject.map(|(words, is_own)| (place, words, is_own)))
         .collect();
     let last_word = |(table, column): Place| words(tables[table].1[column]).pop();
+    // For each subject: its first column, its table's own key, and that by the last word of its name.
+    let (mut firsts, mut owners, mut owners_by_word) =
+        (HashMap::default(), HashMap::default(), HashMap::default());
+    for (place, subject, is_own) in &keys {
+        firsts.entry(&subject[..]).or_insert(*place);
+        if *is_own {
+            owners.entry(&subject[..]).or_insert(*place);
+            owners_by_word.entry((&subject[..], last_word(*place))).or_insert(*place);
+        }
+    }
     let mut candidates = Vec::new();
     for (from, name, is_own) in &keys {
-        // Its table's own key, or failing one, the first column with the same subject. billing_customer_id counts too.
-        let owners = keys.iter().filter(|(_, other, is_own)| {
-            *is_own && name.ends_with(other) && (!other.is_empty() || name.is_empty())
+        // billing_customer_id points at a customer too.
+        let mut endings = (0..name.len().max(1)).map(|start| &name[start..]);
+        let owner = endings.find_map(|subject| {
+            let owner = owners_by_word.get(&(subject, last_word(*from))).or(owners.get(subject));
+            Some((*owner?, subject))
         });
-        let owner = owners.min_by_key(|(to, other, _)| {
-            (usize::MAX - other.len(), last_word(*to) != last_word(*from))
-        });
-        let target = owner.or_else(|| {
-            keys.iter().find(|(to, other, _)| other == name && to.0 != from.0 && to < from)
-        });
-        if let Some((to, subject, _)) =
-            target.filter(|(to, ..)| to != from && !(*is_own && to.0 == from.0))
+        let first = Some((firsts[&name[..]], &name[..])).filter(|(to, _)| to.0 != from.0);
+        if let Some((to, subject)) =
+            owner.or(first).filter(|(to, _)| to != from && !(*is_own && to.0 == from.0))
         {
-            candidates.push(Candidate { from: *from, to: *to, subject: subject.join("_") });
+            candidates.push(Candidate { from: *from, to, subject: subject.join("_") });
         }
     }
     candidates
+}
+
+/// Whether equal values stay equal under the two rules. `None` keeps them.
+pub fn survive(one: Option<&Rule>, other: Option<&Rule>) -> bool {
+    let identity =
+        |rule: Option<&Rule>| rule.map(|rule| (rule.stamp.clone(), rule.spec.get("key").cloned()));
+    identity(one) == identity(other) && one.is_none_or(|rule| rule.properties.deterministic)
 }

@@ -1,100 +1,142 @@
-//! Some rows of each table, to judge its columns by.
+//! Some rows of a table, to judge its columns by.
 
-use arrow_array::{RecordBatch, StringArray};
-use arrow_schema::{DataType, SchemaRef};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::leaves;
-use super::scan::sensitive_form;
-use crate::files::Reader;
+use arrow_array::{Array, StringArray};
+use arrow_schema::DataType;
+use arrowmask_core::binder::{Binder, Field};
 use arrowmask_core::column::types;
-use arrowmask_core::{Error, Policy, Result};
+use arrowmask_core::detect::names::looks_personal;
+use arrowmask_core::policy::FILE_NAME;
+use arrowmask_core::policy::names::ancestors;
+use arrowmask_core::{Error, Result};
 use arrowmask_storage::pipeline::{guarded, side_by_side};
+use foldhash::{HashMap, HashSet};
+
+use super::TableParts;
+use crate::dataset::{FieldValues, Rows, Shape, View, type_of_literal};
 
 pub const SAMPLE_ROWS: usize = 10_000;
 
-/// Rows are taken from at most this many of a table's files.
-const SAMPLED_FILES: usize = 16;
+/// Rows are taken from at most this many of a table's parts.
+const SAMPLED_PARTS: usize = 16;
+/// Of each other part, the first rows show the fields, since any may have one of its own.
+const ROWS_FOR_NAMES: usize = 100;
+/// Where one record is a whole document, this many of its pieces stand for it.
+const PIECES_OF_A_RECORD: usize = 8;
 
+#[derive(Default)]
 pub struct Sample {
-    /// Empty if it is the only table.
-    pub table: String,
-    pub schema: SchemaRef,
-    pub batches: Vec<RecordBatch>,
+    pub columns: Vec<Values>,
+    /// Each part's, once it has been sampled.
+    pub binders: Vec<Binder>,
+    /// What the rules have refused.
+    pub refusals: Vec<Error>,
+    pub has_personal_file_names: bool,
+    positions: HashMap<String, usize>,
 }
 
-/// One scalar column of a sample.
+/// One scalar field of a sample.
 pub struct Values {
     pub path: String,
+    pub field: Arc<Field>,
     pub data_type: DataType,
+    /// Whether a JSON fraction or boolean stands among text.
+    pub has_odd_literals: bool,
+    shape: Shape,
     texts: Vec<StringArray>,
 }
 
 impl Values {
     /// Those that are not blank, without the white space around them.
     pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        self.texts
-            .iter()
-            .flat_map(|texts| {
-                (0..arrow_array::Array::len(texts))
-                    .filter(|&row| arrow_array::Array::is_valid(texts, row))
-                    .map(|row| texts.value(row).trim())
-            })
-            .filter(|text| !text.is_empty())
+        let all = self.texts.iter().flat_map(|texts| {
+            (0..texts.len()).filter(|&row| texts.is_valid(row)).map(|row| texts.value(row))
+        });
+        all.map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    fn add(&mut self, found: &FieldValues, keeps_values: bool) {
+        // What has no spelling is judged by its name and type.
+        let texts = types::to_text(&found.values).ok();
+        let own = types::decoded(found.values.data_type());
+        let literal_types = texts.iter().flatten().flatten().map(type_of_literal);
+        if found.literals > 0 && found.literals == found.values.len() {
+            literal_types.for_each(|data_type| self.shape.add_scalar(data_type));
+            self.data_type = self.shape.data_type();
+        } else if !own.is_null() {
+            let is_odd =
+                |data_type: DataType| matches!(data_type, DataType::Float64 | DataType::Boolean);
+            self.has_odd_literals |= found.literals > 0 && { literal_types }.any(is_odd);
+            self.shape.add_type(own);
+            let is_first = self.data_type.is_null() || self.data_type == *own;
+            self.data_type = if is_first { own.clone() } else { self.shape.data_type() };
+        }
+        self.texts.extend(texts.filter(|_| keeps_values));
     }
 }
 
 impl Sample {
-    /// A sample of `rows` rows for each table that `reader` finds. `policy` says which those are, if it has sections.
-    pub fn of_files(reader: &Reader, policy: Option<&Policy>, rows: usize) -> Result<Vec<Self>> {
-        let sample = |(table, parts): (String, Vec<_>)| {
-            let columns = policy.map(|policy| &policy.find_table(&table).unwrap_or(policy).columns);
-            let step = parts.len().div_ceil(SAMPLED_FILES);
-            let share = rows.div_ceil(parts.len().div_ceil(step));
-            // Every file's schema counts, since any may have a column of its own.
-            let read = |(number, part)| {
-                let table = reader.open(part, columns)?.limited(Some(if number % step == 0 {
-                    share
-                } else {
-                    0
-                }));
-                Ok((table.schema, table.batches.collect::<Result<Vec<_>>>()?))
+    /// About `rows` rows, through copies of `binder`.
+    pub fn of(table: &TableParts, binder: &Binder, rows: usize) -> Result<Self> {
+        let step = table.parts.len().div_ceil(SAMPLED_PARTS);
+        let share = rows.div_ceil(table.parts.len().div_ceil(step));
+        let read = |(number, part)| {
+            let is_sampled = number % step == 0;
+            let view = View {
+                limit: Some(if is_sampled { share } else { ROWS_FOR_NAMES.min(share) }),
+                ..View::default()
             };
-            let (schemas, batches): (Vec<_>, Vec<_>) =
-                side_by_side(parts.iter().enumerate(), read)?.into_iter().unzip();
-            let schema = Reader::merge(&schemas);
-            let all = crate::files::tables::Table {
-                schema: schema.clone(),
-                batches: Box::new(batches.into_iter().flatten().map(Ok)),
+            let (mut binder, found) = (binder.clone(), Mutex::new(Vec::new()));
+            let keep = |mut rows: Rows| {
+                let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
+                for refusal in &mut rows.refusals {
+                    refusal.row = refusal.row.map(|row| rows.before as u64 + row + 1);
+                }
+                found.push(rows);
+                Ok(found.iter().filter(|rows| rows.ends_in_record).count() < PIECES_OF_A_RECORD)
             };
-            Ok(Self {
-                table,
-                batches: all.cast(schema.clone()).batches.collect::<Result<_>>()?,
-                schema,
-            })
+            guarded(|| table.dataset.visit(part, &mut binder, &view, &keep))?;
+            Ok((is_sampled, binder, found.into_inner().unwrap_or_else(PoisonError::into_inner)))
         };
-        guarded(|| reader.tables(policy, None)?.into_iter().map(sample).collect())
+        let mut sample = Self::default();
+        for (is_sampled, binder, found) in side_by_side(table.parts.iter().enumerate(), read)? {
+            sample.binders.push(binder);
+            found.into_iter().for_each(|rows| sample.add(rows, is_sampled));
+        }
+        // An object that is null in some rows is no column itself.
+        let parents = sample
+            .columns
+            .iter()
+            .flat_map(|column| ancestors(&column.path).filter(|above| *above != column.path));
+        let parents: HashSet<String> = parents.map(str::to_owned).collect();
+        sample
+            .columns
+            .retain(|column| !column.data_type.is_null() || !parents.contains(&column.path));
+        Ok(sample)
     }
 
-    pub(super) fn columns(&self) -> Result<Vec<Values>> {
-        if self.schema.fields().iter().any(|field| sensitive_form(field.name()).is_some()) {
-            return Err(Error::data(
-                "a column's name looks like someone's data, so the first row may be no header; pass --no-header",
-            ));
+    fn add(&mut self, rows: Rows, is_sampled: bool) {
+        let mut file_names = rows.asides.iter().filter(|aside| aside.name == FILE_NAME);
+        self.has_personal_file_names |=
+            file_names.any(|aside| looks_personal(&String::from_utf8_lossy(&aside.text)));
+        self.refusals.extend(rows.refusals);
+        for found in rows.fields {
+            let path = &found.field.path;
+            if !self.positions.contains_key(path) {
+                self.positions.insert(path.clone(), self.columns.len());
+                self.columns.push(Values {
+                    path: path.clone(),
+                    field: found.field.clone(),
+                    data_type: DataType::Null,
+                    has_odd_literals: false,
+                    shape: Shape::Unknown,
+                    texts: Vec::new(),
+                });
+            }
+            let column = &mut self.columns[self.positions[path]];
+            let has_none = column.iter().next().is_none();
+            column.add(&found, is_sampled || has_none);
         }
-        let empty = |column: leaves::Column| Values {
-            path: column.path,
-            data_type: types::decoded(column.values.data_type()).clone(),
-            texts: Vec::new(),
-        };
-        let mut columns: Vec<Values> =
-            leaves::of_schema(&self.schema)?.into_iter().map(empty).collect();
-        for batch in &self.batches {
-            // What has no spelling is judged by its name and type.
-            columns
-                .iter_mut()
-                .zip(leaves::of_batch(batch)?)
-                .for_each(|(column, found)| column.texts.extend(types::spelt(&found.values)));
-        }
-        Ok(columns)
     }
 }

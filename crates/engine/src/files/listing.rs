@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use globset::{GlobBuilder, GlobMatcher};
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use arrowmask_core::policy::Columns;
-use arrowmask_core::{Error, Policy, Result};
+use arrowmask_core::{Error, Result};
 use arrowmask_storage::azure::Settings;
 use arrowmask_storage::store::{Listed, Location};
 
 /// A path that has been parsed, and not yet looked at.
 #[derive(Clone)]
-pub struct Sources(pub Location);
+pub struct Pattern(pub Location);
 
 pub struct Listing {
     /// The file itself, or the folder that the files' names are below.
@@ -24,7 +22,7 @@ pub struct Listing {
     pub notes: Vec<String>,
 }
 
-impl Sources {
+impl Pattern {
     pub fn new(text: &str, settings: &Settings) -> Result<Self> {
         Location::parse(text, settings).map(Self)
     }
@@ -47,7 +45,7 @@ impl Sources {
             return Ok(single(file));
         }
         let (mut base, mut files) = (self.0.clone(), self.0.list()?);
-        let pattern = self.pattern()?.filter(|_| files.is_empty());
+        let pattern = self.glob()?.filter(|_| files.is_empty());
         if let Some((folder, _)) = &pattern {
             (base, files) = (folder.clone(), folder.list()?);
         }
@@ -70,7 +68,7 @@ impl Sources {
         Ok(Listing { base, files, is_folder: true, notes })
     }
 
-    fn pattern(&self) -> Result<Option<(Location, GlobMatcher)>> {
+    fn glob(&self) -> Result<Option<(Location, GlobMatcher)>> {
         let path = self.0.path();
         let Some(wildcard) = path.find(['*', '?', '[', '{']) else { return Ok(None) };
         let (folder, pattern) =
@@ -109,7 +107,8 @@ impl Listing {
         let has_log_beside = || {
             for root in self.roots() {
                 for log in ["_delta_log", ".hoodie", "metadata"] {
-                    let names = root.join(log).glance().map_err(|error| error.in_file(&root))?;
+                    let names =
+                        root.join(log).first_names().map_err(|error| error.in_file(&root))?;
                     if names.iter().any(|name| table_of_log(&format!("{log}/{name}")).is_some()) {
                         return Ok(true);
                     }
@@ -137,89 +136,5 @@ impl Listing {
             return Err(Error::storage("the folder has only hidden files").in_file(&self.base));
         }
         Ok(())
-    }
-}
-
-/// The section of `policy` for the file `name` below `base`: the one named like a folder above it,
-/// or like the file itself.
-pub fn find_table(policy: &Policy, base: &Location, name: &str) -> Option<String> {
-    let above = [base.name(), base.parent().map(|parent| parent.name()).unwrap_or_default()];
-    let parts = name.split('/').map(str::to_owned).chain(above);
-    // Each with fewer and fewer extensions: dbo.orders.csv.gz, dbo.orders.csv, dbo.orders.
-    let mut stems = parts.flat_map(|part| {
-        std::iter::successors(Some(part), |part| {
-            part.rsplit_once('.').map(|(stem, _)| stem.to_owned())
-        })
-    });
-    let tables = policy.tables.iter().map(|(name, _)| name.as_str());
-    let position = stems.find_map(|stem| Columns::position(&stem, tables.clone()))?;
-    Some(policy.tables[position].0.clone())
-}
-
-/// A `column=value` folder.
-pub struct Partition {
-    pub column: String,
-    pub value: Option<String>,
-}
-
-const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
-
-/// What Hive and Spark escape in a folder's name.
-const ESCAPED: &AsciiSet = &CONTROLS
-    .add(b'"')
-    .add(b'#')
-    .add(b'%')
-    .add(b'\'')
-    .add(b'*')
-    .add(b'/')
-    .add(b':')
-    .add(b'=')
-    .add(b'?')
-    .add(b'\\')
-    .add(b'[')
-    .add(b']')
-    .add(b'^')
-    .add(b'{');
-const ESCAPED_ON_WINDOWS: &AsciiSet = &ESCAPED.add(b' ').add(b'<').add(b'>').add(b'|');
-
-impl Partition {
-    pub fn parse(folder: &str) -> Option<Self> {
-        let (column, value) = folder.split_once('=')?;
-        let decode = |text: &str| {
-            percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
-        };
-        Some(Self {
-            column: decode(column),
-            value: (value != NULL_PARTITION).then(|| decode(value)),
-        })
-    }
-
-    /// The partitions that a file lies in.
-    pub fn of(name: &str) -> impl Iterator<Item = Self> {
-        name.rsplit_once('/')
-            .into_iter()
-            .flat_map(|(folders, _)| folders.split('/'))
-            .filter_map(Self::parse)
-    }
-
-    pub fn folder(&self) -> String {
-        let escaped = if cfg!(windows) { ESCAPED_ON_WINDOWS } else { ESCAPED };
-        // Spark reads each escape as one character, so only ASCII is escaped.
-        let escape = |text: &str| -> String {
-            text.chars()
-                .map(|character| {
-                    if character.is_ascii() {
-                        utf8_percent_encode(&character.to_string(), escaped).to_string()
-                    } else {
-                        character.into()
-                    }
-                })
-                .collect()
-        };
-        format!(
-            "{}={}",
-            escape(&self.column),
-            self.value.as_deref().map_or(NULL_PARTITION.to_owned(), escape)
-        )
     }
 }

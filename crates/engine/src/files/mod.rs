@@ -1,23 +1,14 @@
-//! Files and folders: formats, stores, encryption, and the jobs that stream through them.
+//! Files and folders, as a dataset and as a sink, and the jobs that mask or encrypt them.
 
-pub(crate) mod encryption;
-mod formats;
+pub mod encryption;
+mod folder;
 mod job;
 mod listing;
+mod names;
 mod options;
-mod reader;
-mod remask;
-mod splice;
-pub(crate) mod tables;
-mod treatment;
+mod read;
+mod source;
 
-pub use encryption::Envelope;
-pub use formats::Format;
-pub use formats::json;
-pub use job::{Job, Report, Request, Unit, Verb, Work};
+pub use job::{Job, Request, Verb, Work};
 pub use options::{Access, Options};
-pub use reader::{Part, Reader};
-use treatment::Treatment;
-
-pub use arrowmask_storage::Progress;
-pub use arrowmask_storage::store::save;
+pub use source::Files;

@@ -256,14 +256,10 @@ impl CredentialProvider for TokenSource {
     }
 }
 
-const OUTAGE: &str = "the storage request failed";
-
 /// For a look at a place that need not be readable. A refusal finds nothing, but a failure of the
 /// network or the service says nothing about what is there.
 pub fn unless_outage<T: Default>(found: Result<T>) -> Result<T> {
-    found.or_else(|error| {
-        error.message.starts_with(OUTAGE).then_some(error).map_or(Ok(T::default()), Err)
-    })
+    found.or_else(|error| if error.is_outage { Err(error) } else { Ok(T::default()) })
 }
 
 /// The library's own text has URLs, with their signatures and folder names.
@@ -279,7 +275,7 @@ pub(super) fn store_error(error: object_store::Error) -> Error {
             // Of a reply, only the status and the code are given: the rest may echo the request.
             let cause = azure::root_cause(&other);
             let Some((_, reply)) = cause.split_once("status code: ") else {
-                return Error::storage(format!("{OUTAGE}: {cause:.200}"));
+                return Error::outage(format!("{cause:.200}"));
             };
             let code = reply.split_once("<Code>").map_or("", |(_, rest)| {
                 rest.split(|next: char| !next.is_ascii_alphanumeric()).next().unwrap_or_default()
@@ -287,7 +283,7 @@ pub(super) fn store_error(error: object_store::Error) -> Error {
             match reply.get(..3) {
                     Some("401" | "403") => Error::storage(format!("the storage account refused the sign-in {code}; check the credential and its permissions").replace(" ;", ";")),
                     Some("400" | "405" | "409") => Error::storage(format!("the storage account refused the request: {reply:.3} {code}")),
-                    _ => Error::storage(format!("{OUTAGE}: {reply:.3} {code}")),
+                    _ => Error::outage(format!("{reply:.3} {code}")),
                 }
         }
     }

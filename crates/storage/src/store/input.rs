@@ -28,15 +28,11 @@ pub struct Input {
 enum Source {
     /// It can be read once, and only in order.
     Pipe(Arc<Mutex<Box<dyn Read + Send>>>),
-    /// It can be read in order, as often as wanted.
-    Replayed(Arc<Replay>),
     File(Arc<File>),
     Memory(Bytes),
     Blob(Arc<Blob>),
     Ranged(Arc<dyn Ranged>),
 }
-
-type Replay = dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync;
 
 /// Contents that are worked out as they are read.
 pub trait Ranged: Send + Sync {
@@ -81,11 +77,9 @@ impl Input {
         Self { size: bytes.len() as u64, ..Self::new(Source::Memory(bytes), 0) }
     }
 
-    /// Contents for [`stream`](Self::stream) alone, which `start` makes anew each time.
-    pub fn replayed(
-        start: impl Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(Source::Replayed(Arc::new(start)), 0)
+    /// Whether it can be read more than once.
+    pub fn is_replayable(&self) -> bool {
+        !matches!(self.source, Source::Pipe(_))
     }
 
     pub fn ranged(contents: Arc<dyn Ranged>, size: u64) -> Self {
@@ -168,9 +162,6 @@ impl Input {
     pub fn stream_range(&self, range: Range<u64>) -> Box<dyn Read + Send> {
         let stream = match &self.source {
             Source::Pipe(pipe) => Stream::Pipe(pipe.clone()),
-            Source::Replayed(start) => {
-                start().map_or_else(|error| Stream::Failed(error.into()), Stream::Other)
-            }
             Source::File(file) => Stream::File(file.clone(), range.start),
             Source::Memory(bytes) => Stream::Other(Box::new(io::Cursor::new(
                 bytes.slice(range.start.min(self.size) as usize..),
@@ -193,7 +184,6 @@ enum Stream {
     /// With a position of its own, so that threads can share the file.
     File(Arc<File>, u64),
     Other(Box<dyn Read + Send>),
-    Failed(Error),
 }
 
 struct Watched(Stream, Arc<Progress>);
@@ -213,7 +203,6 @@ impl Read for Watched {
                 count
             }
             Stream::Other(reader) => reader.read(buffer)?,
-            Stream::Failed(error) => return Err(error.clone().into()),
         };
         self.1.advance(count)?;
         Ok(count)

@@ -16,6 +16,7 @@ pub use input::{Input, Ranged};
 pub use local::is_leftover;
 
 use crate::azure::Settings;
+use arrowmask_core::detect::names::looks_personal;
 use arrowmask_core::{Error, Result};
 use container::Container;
 
@@ -82,7 +83,7 @@ pub fn save(path: &std::path::Path, text: &str, replace: bool) -> Result<()> {
 }
 
 pub fn exists_already() -> Error {
-    Error::policy("it exists already; pass --overwrite to replace it")
+    Error::policy("it exists already; set `overwrite` to replace it")
 }
 
 impl Location {
@@ -223,7 +224,7 @@ impl Location {
     }
 
     /// Some of the names in this folder, cheaply. None if it may not be read.
-    pub fn glance(&self) -> Result<Vec<String>> {
+    pub fn first_names(&self) -> Result<Vec<String>> {
         const FEW: usize = 200;
         Ok(match self {
             Self::Pipe => Vec::new(),
@@ -304,7 +305,16 @@ fn is_file_name(name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&&*ending.to_lowercase()))
 }
 
-/// Never shows a signature, nor the value in a `column=value` folder's name.
+/// The length of a name without its extensions, if it is someone's.
+fn personal_stem(name: &str) -> Option<usize> {
+    let mut stem = name;
+    while let Some((shorter, _)) = stem.rsplit_once('.').filter(|_| is_file_name(stem)) {
+        stem = shorter;
+    }
+    Some(stem.len()).filter(|_| looks_personal(stem))
+}
+
+/// Never shows a signature, the value in a `column=value` folder's name, or a name that is someone's.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.path();
@@ -315,6 +325,8 @@ impl fmt::Display for Location {
                 part.split_once('=').filter(|_| position < last || !is_file_name(part))
             {
                 *part = format!("{column}=*");
+            } else if let Some(length) = personal_stem(part) {
+                part.replace_range(..length, "*");
             }
         }
         match self {

@@ -20,7 +20,8 @@ pub struct Aes {
     retired: Vec<Aead>,
     /// The associated data of every cell, where there is no context.
     aad: Option<String>,
-    pub deterministic: bool,
+    /// Whether `true` is padded to the length of `false`. With `None`, booleans are refused.
+    pub pad_booleans: Option<bool>,
     /// Whether a plaintext starts with its type. Other software's formats have no room for that.
     pub typed: bool,
     /// The type to unmask to, where no stamp says.
@@ -37,7 +38,8 @@ pub(super) fn build(setup: &mut Setup) -> Result<Action> {
     let aad = Some(setup.options.or("aad", "", "text", |aad| aad.as_str())?.to_owned())
         .filter(|aad| !aad.is_empty());
     let keyset = setup.options.text("keyset")?;
-    setup.options.resolved.retain(|name, _| !matches!(*name, "type" | "keyset"));
+    let pad_booleans = setup.options.get("pad_booleans", "true or false", |pad| pad.as_bool())?;
+    setup.options.resolved.retain(|name, _| !matches!(*name, "type" | "keyset" | "pad_booleans"));
     setup.allow_context()?;
     let scope = setup.options.scope()?;
     if format != Format::Own && !scope.is_empty() {
@@ -78,11 +80,14 @@ pub(super) fn build(setup: &mut Setup) -> Result<Action> {
             return Err(Error::policy("format = \"spark\" cannot be deterministic"));
         }
     };
+    setup.properties.deterministic = deterministic;
+    // Elsewhere padding would change a result, or what other software decrypts.
+    let pad_booleans = pad_booleans.or((format == Format::Own && !deterministic).then_some(true));
     Ok(Action::Encrypt(Box::new(Aes {
         aead,
         retired,
         aad,
-        deterministic,
+        pad_booleans,
         typed: format == Format::Own,
         type_name,
     })))

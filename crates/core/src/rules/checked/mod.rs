@@ -6,7 +6,7 @@ pub mod ip;
 pub mod uuid;
 
 use super::symbols::{Family, Symbol, possibilities};
-use super::{Also, Batch, Faults, Replace, Reversal, Setup};
+use super::{AcceptedTypes, Batch, Faults, Replace, Reversal, Setup};
 use crate::{Cells, Result};
 use arrowmask_cipher::Direction;
 
@@ -38,8 +38,8 @@ pub trait Format: Send + Sync {
         Reversal::Exact
     }
 
-    fn also(&self) -> Also<'_> {
-        Also::Nothing
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::TextOnly
     }
 
     /// How many values this one could have become.
@@ -65,8 +65,8 @@ impl<F: Format> Replace for Checked<F> {
         self.format.reversal()
     }
 
-    fn also(&self) -> Also<'_> {
-        self.format.also()
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        self.format.accepts()
     }
 
     fn possibilities(&self, text: &str) -> f64 {

@@ -2,7 +2,7 @@
 
 use super::{Checked, Format, Parsed};
 use crate::rules::symbols::Family;
-use crate::rules::{Action, Also, Setup, replace};
+use crate::rules::{AcceptedTypes, Action, Setup, replace};
 use crate::{Cells, Result};
 use arrowmask_cipher::cells::{from_hex, to_hex};
 use arrowmask_cipher::{Direction, Ranks};
@@ -97,8 +97,8 @@ struct Uuids(Family);
 impl Format for Uuids {
     type Value = Uuid;
 
-    fn also(&self) -> Also<'_> {
-        Also::UuidBytes
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::UuidBytes
     }
 
     fn parse(&self, text: &str, _: Option<&Uuid>) -> Parsed<Uuid> {

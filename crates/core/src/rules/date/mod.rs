@@ -9,7 +9,7 @@ use chrono::NaiveDate;
 pub use spelling::{Reading, Spelling};
 
 use super::checked::{Format, Parsed, within_spaces};
-use super::{Also, Faults, Options, ReplaceNumbers, Reversal};
+use super::{AcceptedTypes, Faults, Options, ReplaceNumbers, Reversal};
 use crate::{Cells, Result};
 use arrowmask_cipher::Direction;
 
@@ -75,8 +75,8 @@ impl<C: Calendar> Format for Dated<C> {
         self.1.reversal()
     }
 
-    fn also(&self) -> Also<'_> {
-        Also::Moments(self)
+    fn accepts(&self) -> AcceptedTypes<'_> {
+        AcceptedTypes::Moments(self)
     }
 
     fn possibilities(&self, (moment, _): &Self::Value) -> f64 {

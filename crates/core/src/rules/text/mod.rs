@@ -49,12 +49,10 @@ struct Text {
 
 impl Text {
     fn new(family: Family, structure: Structure, setup: &mut Setup) -> Result<Self> {
-        Ok(Self {
-            family,
-            kept: Kept::new(structure, &mut setup.options)?,
-            ascii: setup.options.flag("ascii")?,
-            alphabet: None,
-        })
+        let kept = Kept::new(structure, &mut setup.options)?;
+        let ascii = setup.options.flag("ascii")?;
+        setup.properties.keeps_length = !ascii;
+        Ok(Self { family, kept, ascii, alphabet: None })
     }
 }
 

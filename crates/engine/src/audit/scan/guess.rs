@@ -4,9 +4,10 @@ use arrow_schema::DataType;
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::{Kind, names, values};
+use super::names;
 use crate::audit::sample::Values;
 use arrowmask_core::column::types::{is_binary, is_text};
+use arrowmask_core::detect::{Kind, values};
 
 pub struct Guess {
     /// As in a policy.

@@ -1,6 +1,6 @@
 //! What a column's name suggests.
 
-use super::Kind;
+use arrowmask_core::detect::Kind;
 
 /// A name's words, in small ASCII letters: `Kunden-Nr.`, `kundenNr` and `KUNDEN_NR` are the same.
 pub fn words(name: &str) -> Vec<String> {

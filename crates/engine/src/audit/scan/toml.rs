@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use serde_json::Value;
+use arrowmask_core::policy::ReadOptions;
+use serde_json::{Value, json};
 
 use super::Draft;
 
@@ -26,7 +27,10 @@ impl Display for Draft {
             f,
             "# A draft from `arrowmask scan`. Each line is a guess from a name and a sample: read them all,"
         )?;
-        writeln!(f, "# above all those that say \"keep\". Name the key here, or pass --key.")?;
+        writeln!(
+            f,
+            "# above all those that say \"keep\". Name the key here, or give it to the job."
+        )?;
         write!(f, "# key = \"env:MASK_KEY\"")?;
         if !self.rules.is_empty() {
             write!(
@@ -36,6 +40,22 @@ impl Display for Draft {
             self.rules
                 .iter()
                 .try_for_each(|(name, rule)| write!(f, "\n{} = {}", key(name), inline(rule)))?;
+        }
+        for (table, options) in
+            self.read.iter().filter(|(_, options)| *options != ReadOptions::default())
+        {
+            match table.as_str() {
+                "" => write!(f, "\n\n[read]")?,
+                name => write!(f, "\n\n[tables.{}.read]", key(name))?,
+            }
+            for (name, value) in json!(options)
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, value)| !value.is_null())
+            {
+                write!(f, "\n{name} = {value}")?;
+            }
         }
         for table in self.columns.chunk_by(|a, b| a.table == b.table) {
             match table[0].table.as_str() {

@@ -1,9 +1,19 @@
 //! A verification as one page for an auditor. It has no script, and fetches nothing.
 
-use indicatif::HumanCount;
+use crate::job::qualified;
+use foldhash::HashSet;
 use quick_xml::escape::escape;
 
-use super::{ColumnReport, JoinReport, Pair, TableReport, Verification};
+use super::report::{ColumnReport, JoinReport, Pair, TableReport, Verification};
+
+/// A count with commas between its thousands.
+fn grouped(count: u64) -> String {
+    if count < 1000 {
+        count.to_string()
+    } else {
+        format!("{},{:03}", grouped(count / 1000), count % 1000)
+    }
+}
 
 fn bar(share: f64) -> String {
     let width = if share > 0.0 { (72.0 * share).clamp(1.0, 72.0) } else { 0.0 };
@@ -19,9 +29,9 @@ fn share(part: u64, whole: u64) -> f64 {
 
 fn pair(Pair { source, copy }: Pair, about: &str) -> String {
     if source == copy {
-        format!("{about}{}", HumanCount(source))
+        format!("{about}{}", grouped(source))
     } else {
-        format!("{about}{} → {}", HumanCount(source), HumanCount(copy))
+        format!("{about}{} → {}", grouped(source), grouped(copy))
     }
 }
 
@@ -46,8 +56,14 @@ fn table(headings: &[&str], rows: impl Iterator<Item = String>) -> String {
     )
 }
 
-fn column_row(column: &ColumnReport, rows: u64) -> String {
+fn rule_with_options(column: &ColumnReport) -> String {
+    let options = column.options.iter().map(|(name, value)| format!(", {name} = {value}"));
+    std::iter::once(column.rule.to_owned()).chain(options).collect()
+}
+
+fn column_row(column: &ColumnReport, rows: u64, is_partly_clear: bool) -> String {
     let tone = match column.status {
+        "masked" if is_partly_clear => "warn",
         "masked" | "dropped" => "good",
         "kept" if column.sensitive.is_empty() => "soft",
         "kept" => "warn",
@@ -56,22 +72,22 @@ fn column_row(column: &ColumnReport, rows: u64) -> String {
     let found: String = column
         .sensitive
         .iter()
-        .map(|(kind, count)| format!("; {} like {kind}", HumanCount(*count)))
+        .map(|(kind, count)| format!("; {} like {kind}", grouped(*count)))
         .collect();
     let unchanged = column
         .unchanged
-        .map(|count| format!("{}{}", HumanCount(count), bar(share(count, rows))))
+        .map(|count| format!("{}{}", grouped(count), bar(share(count, rows))))
         .unwrap_or_default();
-    let by_chance = column.unchanged_by_chance.map(|count| {
-        if count < 10.0 { format!("{count:.1}") } else { HumanCount(count as u64).to_string() }
-    });
+    let by_chance = column
+        .unchanged_by_chance
+        .map(|count| if count < 10.0 { format!("{count:.1}") } else { grouped(count as u64) });
     let counts = |counts: Pair, about| {
         if column.status == "dropped" { String::new() } else { pair(counts, about) }
     };
     format!(
         r#"<tr><td>{}</td><td>{}</td><td class="{tone}">{}{found}</td><td class="n">{}</td><td class="n">{}</td><td class="n {}">{unchanged}</td><td class="n">{}</td></tr>"#,
         escape(&column.name),
-        column.rule,
+        escape(rule_with_options(column)),
         column.status,
         counts(column.nulls, ""),
         counts(column.distinct, if column.is_exact { "" } else { "≈ " }),
@@ -80,13 +96,15 @@ fn column_row(column: &ColumnReport, rows: u64) -> String {
     )
 }
 
-fn table_section(report: &TableReport) -> String {
+fn table_section(report: &TableReport, partly_clear: &HashSet<&String>) -> String {
+    let is_partly_clear =
+        |column: &ColumnReport| partly_clear.contains(&qualified(&report.name, &column.name));
     let identified = share(report.identified_by_shape, report.rows.source);
     format!(
         "<h2>Table {}</h2><p>Rows: {}. Told apart by shape alone: {} ({:.0}%){}</p>{}",
         escape(&report.name),
         pair(report.rows, ""),
-        HumanCount(report.identified_by_shape),
+        grouped(report.identified_by_shape),
         100.0 * identified,
         bar(identified),
         table(
@@ -99,7 +117,11 @@ fn table_section(report: &TableReport) -> String {
                 "#Unchanged",
                 "#Expected by chance"
             ],
-            report.columns.iter().map(|column| column_row(column, report.rows.source))
+            report.columns.iter().map(|column| column_row(
+                column,
+                report.rows.source,
+                is_partly_clear(column)
+            ))
         ),
     )
 }
@@ -115,7 +137,7 @@ fn join_row(join: &JoinReport) -> String {
         r#"<tr><td>{}</td><td>{}</td><td class="{tone}">{verdict}</td><td class="n">{}</td><td class="n">{}</td><td class="n">{}</td></tr>"#,
         escape(&join.from),
         escape(&join.to),
-        HumanCount(join.sampled as u64),
+        grouped(join.sampled as u64),
         matched(join.before),
         join.after.map_or("not known".to_owned(), matched),
     )
@@ -129,6 +151,28 @@ const HOW_TO_READ: &str = "<h2>How to read this</h2><ul>\
 <li>This page holds no value from the data.</li></ul>";
 
 impl Verification {
+    fn clear_section(&self) -> String {
+        let names = |columns: &[String]| {
+            if columns.is_empty() { "none".into() } else { escape(columns.join(", ")).into_owned() }
+        };
+        format!(
+            "<h2>What stays in clear</h2><p>Whole columns: {}.</p><p>A part of each value, as its rule's options say: {}.</p>",
+            names(&self.clear),
+            names(&self.partly_clear)
+        )
+    }
+
+    fn residue_section(&self) -> String {
+        let residue = &self.residue;
+        format!(
+            "<h2>The search for clear values</h2><p>Searched for: {} distinctive values, {} that these columns have: {}.</p><p>Searched in: {}.</p>",
+            grouped(residue.values as u64),
+            if residue.is_complete { "all" } else { "an even sample of those" },
+            escape(residue.columns.join(", ")),
+            residue.places.join("; ")
+        )
+    }
+
     /// The report as an element that can stand inside another page, such as a notebook.
     pub fn fragment(&self) -> String {
         let verdict = if self.ok {
@@ -147,6 +191,7 @@ impl Verification {
                 list(&self.warnings)
             )
         };
+        let partly_clear = self.partly_clear.iter().collect();
         let facts = [
             ("Source", &*self.source),
             ("Copy", &self.copy),
@@ -160,13 +205,15 @@ impl Verification {
             self.joins.iter().map(join_row),
         );
         format!(
-            r#"<div class="am-report"><style>{}</style><h1>Masking verification</h1>{verdict}{warnings}<dl>{}</dl>{}{}{HOW_TO_READ}</div>"#,
+            r#"<div class="am-report"><style>{}</style><h1>Masking verification</h1>{verdict}{warnings}{}<dl>{}</dl>{}{}{}{HOW_TO_READ}</div>"#,
             include_str!("report.css"),
+            self.clear_section(),
             facts
                 .map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", escape(value)))
                 .concat(),
             if self.joins.is_empty() { String::new() } else { format!("<h2>Joins</h2>{joins}") },
-            self.tables.iter().map(table_section).collect::<String>(),
+            self.tables.iter().map(|table| table_section(table, &partly_clear)).collect::<String>(),
+            self.residue_section(),
         )
     }
 

@@ -1,445 +1,261 @@
-//! `verify`: evidence that a copy is what the policy makes of its source.
+//! `verify`: evidence that a copy is what the policy makes of its source, and holds nothing else of it.
 
-mod files;
+mod finds;
+mod hashes;
 mod html;
+mod joined;
+mod judge;
 mod profile;
+mod profiler;
+mod reading;
+mod report;
 mod sketch;
-mod spelling;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use serde::Serialize;
-use sha2::{Digest as _, Sha256};
+use arrowmask_core::binder::check_shared;
+use arrowmask_core::policy::names::{Names, fold};
+use arrowmask_core::{Error, Key, Policy, Result};
+use foldhash::quality::FixedState;
+use sha2::{Digest, Sha256};
 
-pub use files::verify_files;
-pub use profile::{Profile, Profiler, Side};
+pub use profile::Profile;
+pub use profiler::{ProfileTask, Profiler, REMOTE_NEEDLES};
+pub use report::Verification;
 
-use super::check::{keep_joins, stays_clear};
-use super::scan::Kind;
-use super::{joins, qualified};
-use arrowmask_core::policy::is_within;
-use arrowmask_core::rules::{Action, Rule};
-use arrowmask_core::{Policy, Result};
-use profile::ColumnProfile;
+use super::residue::{Needles, Searcher};
+use super::section;
+use crate::dataset::{Dataset, Selection};
+use judge::{Compared, Judge};
+use profiler::SourceFacts;
+use reading::Reader;
+use report::ResidueReport;
 
-/// The share of a column's distinct values that another must have for a join to count as holding.
-const JOINED: f64 = 0.9;
+/// How many distinctive values are searched for. They take about 100 MB.
+const NEEDLES: usize = 3_500_000;
 
-#[derive(Serialize)]
-pub struct Verification {
-    pub ok: bool,
-    pub failures: Vec<String>,
-    pub warnings: Vec<String>,
-    /// Where each was, or what kind of table.
-    pub source: String,
-    pub copy: String,
-    pub version: &'static str,
-    pub time: String,
-    /// Of the policy's contents as JSON, whatever its comments and layout.
-    pub policy_sha256: String,
-    pub key_fingerprint: Option<String>,
-    pub tables: Vec<TableReport>,
-    pub joins: Vec<JoinReport>,
+/// A table whose rows stay where they are, such as on a cluster.
+pub trait RemoteTable {
+    /// Has each of its parts added to a profile by a [`Profiler`] for `task`, and merges those.
+    fn profile(&self, task: &ProfileTask) -> Result<Profile>;
 }
 
-/// A number for the source and one for the copy.
-#[derive(Clone, Copy, Serialize)]
-pub struct Pair {
-    pub source: u64,
-    pub copy: u64,
+#[derive(Clone, Copy)]
+pub enum Data<'a> {
+    Here(&'a dyn Dataset),
+    Elsewhere(&'a dyn RemoteTable),
 }
 
-#[derive(Serialize)]
-pub struct TableReport {
-    pub name: String,
-    pub rows: Pair,
-    /// Rows that no other row matches in the lengths, case and punctuation of its masked values.
-    pub identified_by_shape: u64,
-    pub columns: Vec<ColumnReport>,
+/// A source or its copy.
+pub struct Side<'a> {
+    /// Where it is, or what kind of table.
+    pub place: String,
+    /// Each with the name of its table, if it is known to be one.
+    pub data: Vec<(String, Data<'a>)>,
 }
 
-#[derive(Serialize)]
-pub struct ColumnReport {
-    pub name: String,
-    pub rule: &'static str,
-    /// `masked`, `kept` and `dropped` are right. `clear`, `partly clear`, `different`, `missing` and `unexpected` are not.
-    pub status: &'static str,
-    pub nulls: Pair,
-    pub distinct: Pair,
-    /// Whether the distinct counts, and those that depend on them, are exact and not from a sample.
-    pub is_exact: bool,
-    /// Values of a masked column that the copy has as they were. Not known if the copy is different.
-    pub unchanged: Option<u64>,
-    /// How many of those chance predicts.
-    pub unchanged_by_chance: Option<f64>,
-    /// In a kept column, how many values look like each sensitive kind.
-    pub sensitive: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize)]
-pub struct JoinReport {
-    pub from: String,
-    pub to: String,
-    /// How many distinct values of `from` were followed, and the share of them that found their match.
-    pub sampled: usize,
-    pub before: f64,
-    /// Not known if a side is not what the policy makes of it, or keys have merged.
-    pub after: Option<f64>,
-    /// Not known if a side is not what the policy makes of it.
-    pub holds: Option<bool>,
-}
-
-struct Judge {
-    failures: Vec<String>,
-    warnings: Vec<String>,
-}
-
-/// `tables` are names, each with the profiles of its source and its copy.
-pub fn verify(
-    policy: &Policy,
-    (source, copy): (String, String),
-    tables: &[(String, Option<Profile>, Option<Profile>)],
-) -> Result<Verification> {
-    let mut judge = Judge { failures: Vec::new(), warnings: Vec::new() };
-    let (mut reports, mut judged) = (Vec::new(), Vec::new());
-    for (name, source, copy) in tables {
-        match (source, copy) {
-            (Some(source), Some(copy)) => {
-                let section = if policy.tables.is_empty() { policy } else { policy.table(name)? };
-                reports.push(judge.table(name, section, source, copy));
-                judged.push((section, source));
-            }
-            (Some(_), None) => judge.failures.push(format!("The copy lacks the table {name:?}.")),
-            (None, _) => judge.failures.push(format!("The copy has a table {name:?} that the source lacks, so nothing shows that it is masked.")),
-        }
+impl<'a> Side<'a> {
+    pub fn of(dataset: &'a dyn Dataset) -> Self {
+        Self { place: dataset.place(), data: vec![(String::new(), Data::Here(dataset))] }
     }
-    let joins = judge.joins(&reports, &judged);
-    Ok(Verification {
-        ok: judge.failures.is_empty(),
-        failures: judge.failures,
-        warnings: judge.warnings,
-        source,
-        copy,
-        version: env!("CARGO_PKG_VERSION"),
-        time: chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
-        policy_sha256: hex::encode(Sha256::digest(policy.spec.to_string())),
-        key_fingerprint: policy.keys.default.as_ref().map(arrowmask_core::Key::fingerprint),
-        tables: reports,
-        joins,
-    })
 }
 
-impl Judge {
-    fn table(
-        &mut self,
-        name: &str,
-        policy: &Policy,
-        source: &Profile,
-        copy: &Profile,
-    ) -> TableReport {
-        let label =
-            if name.is_empty() { "The table".to_owned() } else { format!("The table {name:?}") };
-        if source.rows != copy.rows {
-            self.failures.push(format!(
-                "{label} has {} rows in the source and {} in the copy.",
-                source.rows, copy.rows
-            ));
+/// What the job that made a copy was given.
+pub struct Verifier<'a> {
+    pub policy: &'a Policy,
+    /// The section for all of the data.
+    pub table: Option<&'a str>,
+    pub selection: Option<Selection>,
+    pub limit: Option<usize>,
+    /// One for each core if this is 0.
+    pub threads: usize,
+}
+
+impl Verifier<'_> {
+    pub fn verify(&self, source: &Side, copy: &Side) -> Result<Verification> {
+        let (mut sources, mut copies) = (self.tables(source)?, self.tables(copy)?);
+        // One file may be compared with another of any name.
+        if let ([source], [copy]) = (&sources[..], &mut copies[..])
+            && copy.may_be_renamed
+            && self.policy.find_table(&copy.name).is_none()
+        {
+            copy.name.clone_from(&source.name);
         }
-        // A misspelt name, with `others = "keep"`, would otherwise pass as a correct copy.
-        let covers =
-            |entry: &str| source.columns.iter().any(|column| is_within(&column.name, entry));
-        for entry in policy
-            .columns
-            .entries()
+        let mut judge = Judge::default();
+        self.pair_up(&mut sources, &mut copies, &mut judge)?;
+
+        let is_remote = copies.iter().any(Reader::is_remote);
+        let (before, needles) = self.profile_sources(
+            &mut sources,
+            &mut copies,
+            if is_remote { REMOTE_NEEDLES } else { NEEDLES },
+        )?;
+        let common = finds::common_phrases(before.iter());
+        let searched =
+            needles.iter().filter(|needle| common.is_empty() || !common.contains(needle));
+        let searcher =
+            Arc::new(Searcher::new(searched, needles.count(), FixedState::with_seed(self.seed())));
+        let after = self.profile_copies(&mut copies, &before, &searcher)?;
+        let strays = self.search_strays(copy, &searcher, &mut judge)?;
+
+        let mut tables = Vec::new();
+        for ((reader, source), copy) in sources.into_iter().zip(before).zip(after) {
+            let policy = self.policy.table(section(self.policy, self.table, &reader.name))?.clone();
+            tables.push(Compared { name: reader.name, policy, source, copy });
+        }
+        let reports: Vec<_> =
+            tables.iter().map(|table| judge.table(table, self.limit.is_none())).collect();
+        let usages = tables
             .iter()
-            .filter(|entry| entry.required && source.rows > 0 && !covers(&entry.name))
-        {
-            self.failures.push(format!(
-                "The policy lists {:?}, which the source lacks.",
-                qualified(name, &entry.name)
-            ));
+            .filter(|_| self.limit.is_none())
+            .map(|table| (table.name.as_str(), &table.source.usage));
+        if let Err(Error { column: Some(column), .. }) = check_shared(self.policy, usages) {
+            judge
+                .failures
+                .push(format!("The policy lists {column:?}, which no table of the source has."));
         }
-        let empty = ColumnProfile::default();
-        let pairs = source.columns.iter().map(|column| (Some(column), copy.column(&column.name)));
-        let added = copy
-            .columns
-            .iter()
-            .filter(|column| source.column(&column.name).is_none())
-            .map(|column| (None, Some(column)));
-        let mut columns: Vec<ColumnReport> = pairs
-            .chain(added)
-            .map(|(before, after)| self.column(name, policy, before, after, &empty))
-            .collect();
-        if source.rows == copy.rows
-            && columns.iter().all(|column| matches!(column.status, "masked" | "kept" | "dropped"))
-        {
-            self.rows(name, source, copy, &mut columns);
-        }
-        TableReport {
-            name: name.to_owned(),
-            rows: Pair { source: source.rows, copy: copy.rows },
-            identified_by_shape: source.shapes.estimate(|count, ()| count == 1).min(source.rows),
-            columns,
-        }
+        let joins = judge.joins(&tables, &reports);
+        judge.finds(&tables, &needles, &strays);
+        Ok(Verification {
+            ok: judge.failures.is_empty(),
+            failures: judge.failures,
+            warnings: judge.warnings,
+            clear: judge.clear,
+            partly_clear: judge.partly_clear,
+            source: source.place.clone(),
+            copy: copy.place.clone(),
+            version: env!("CARGO_PKG_VERSION"),
+            time: chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+            policy_sha256: hex::encode(Sha256::digest(self.policy.spec.to_string())),
+            key_fingerprint: self.policy.keys.default.as_ref().map(Key::fingerprint),
+            tables: reports,
+            joins,
+            residue: ResidueReport {
+                values: searcher.needles().len(),
+                is_complete: needles.is_complete(),
+                columns: needles.columns.into_keys().collect(),
+                places: finds::PLACES,
+            },
+        })
     }
 
-    /// With the right values in every column, they must also stand in the right rows.
-    fn rows(
-        &mut self,
-        table: &str,
-        source: &Profile,
-        copy: &Profile,
-        columns: &mut [ColumnReport],
-    ) {
-        let are_right = source.whole_rows == copy.whole_rows;
-        // Masking only reorders these columns' values, so that their clear ones pass as masked.
-        let is_reordered = |column: &ColumnProfile| {
-            column.treated == column.values && column.unchanged < column.values.count
-        };
-        let has_witness = source.columns.iter().zip(&*columns).any(|(column, report)| {
-            report.distinct.source > 1
-                && (report.status == "masked" && !is_reordered(column) || report.status == "kept")
-        });
-        for (column, report) in
-            source.columns.iter().zip(columns).filter(|(column, _)| is_reordered(column))
-        {
-            let label = qualified(table, &column.name);
-            if !are_right {
-                (report.status, report.unchanged) = ("different", None);
-                self.failures.push(format!("{label:?} has the right values, but they may be in the wrong rows: in clear, or masked another way."));
-            } else if !has_witness {
-                self.warnings.push(format!("{label:?} holds the same values masked or not, and no other column shows which it is."));
-            }
-        }
-        if !are_right {
-            let of = if table.is_empty() { String::new() } else { format!(" of {table:?}") };
-            self.failures.push(format!(
-                "The rows{of} are not those that this policy and key make of the source."
-            ));
-        }
+    /// From the key, so that estimates are the same on every run and the hashes tell others nothing.
+    fn seed(&self) -> u64 {
+        let key = self.policy.keys.default.as_ref();
+        key.map_or(0, |key| u64::from_le_bytes(*key.subkey(&["verify"])))
     }
 
-    fn column(
-        &mut self,
-        table: &str,
-        policy: &Policy,
-        source: Option<&ColumnProfile>,
-        copy: Option<&ColumnProfile>,
-        empty: &ColumnProfile,
-    ) -> ColumnReport {
-        let (before, after) = (source.unwrap_or(empty), copy.unwrap_or(empty));
-        let name = if source.is_some() { &before.name } else { &after.name };
-        let (label, rule, is_kept) = (
-            qualified(table, name),
-            policy.columns.rule_for(name),
-            stays_clear(&policy.columns, name),
-        );
-        let masking = rule.filter(|rule| !matches!(rule.action, Action::Keep | Action::Drop));
-        let distinct =
-            |column: &ColumnProfile| column.distinct.estimate(|_, _| true).min(column.values.count);
-        let mut report = ColumnReport {
-            name: name.clone(),
-            rule: masking.map_or(if is_kept { "keep" } else { "drop" }, |rule| rule.name),
-            status: "masked",
-            nulls: Pair { source: before.nulls, copy: after.nulls },
-            distinct: Pair { source: distinct(before), copy: distinct(after) },
-            is_exact: before.distinct.is_exact() && after.distinct.is_exact(),
-            unchanged: None,
-            unchanged_by_chance: None,
-            sensitive: BTreeMap::new(),
-        };
-        let (status, failure) = match (source, copy, masking) {
-            (None, ..) => ("unexpected", Some("is in the copy but not in the source".to_owned())),
-            (_, None, None) if !is_kept => ("dropped", None),
-            (_, Some(_), None) if !is_kept => {
-                ("unexpected", Some("is in the copy, though the policy drops it".to_owned()))
-            }
-            // A format with no schema leaves out a column of nulls.
-            (_, None, _)
-                if if is_kept { before.values.count } else { before.treated.count } > 0 =>
-            {
-                ("missing", Some("is not in the copy".to_owned()))
-            }
-            (.., None) => {
-                self.kept(&label, policy.is_reviewed(name), after, &mut report);
-                if before.values == after.values && empties_agree(before.empty[0], after.empty[0]) {
-                    ("kept", None)
-                } else {
-                    ("different", Some("is kept, but its values are not the source's".to_owned()))
+    /// Leaves the tables that both sides have, in one order. One on a single side fails unread.
+    fn pair_up(
+        &self,
+        sources: &mut Vec<Reader>,
+        copies: &mut Vec<Reader>,
+        judge: &mut Judge,
+    ) -> Result<()> {
+        let names: Names = copies.iter().map(|copy| copy.name.as_str()).collect();
+        let mut unpaired: Vec<Option<Reader>> = copies.drain(..).map(Some).collect();
+        for source in std::mem::take(sources) {
+            self.policy.table(section(self.policy, self.table, &source.name))?;
+            match names.position(&source.name).and_then(|position| unpaired[position].take()) {
+                Some(copy) => {
+                    sources.push(source);
+                    copies.push(copy);
                 }
+                // A job that has reached its limit leaves the other tables out.
+                None if self.limit.is_some() => {}
+                None => judge.failures.push(format!("The copy lacks the table {:?}.", source.name)),
             }
-            (.., Some(rule)) => masked(rule, before, after, &mut report),
-        };
-        self.failures.extend(failure.map(|failure| format!("{label:?} {failure}.")));
-        ColumnReport { status, ..report }
-    }
-
-    fn kept(
-        &mut self,
-        label: &str,
-        is_reviewed: bool,
-        after: &ColumnProfile,
-        report: &mut ColumnReport,
-    ) {
-        let sampled: u64 = after.distinct.iter().map(|(_, count, _)| count).sum();
-        for (count, kind) in
-            after.distinct.iter().filter_map(|(_, count, note)| Some((count, note.looks_like?)))
-        {
-            *report.sensitive.entry(kind.plural().to_owned()).or_default() += count;
         }
-        report.sensitive.values_mut().for_each(|count| {
-            *count = (*count as f64 * after.values.count as f64 / sampled as f64).round() as u64
-        });
-        // One long number in ten passes a card's check by chance.
-        let is_chance = |count: u64| {
-            count >= 10 && (after.values.count / 50..after.values.count / 5).contains(&count)
-        };
-        report.sensitive.retain(|kind, count| kind != Kind::Card.plural() || !is_chance(*count));
-        report.sensitive.extend(
-            (after.addresses > 0).then(|| (Kind::Email.plural().to_owned(), after.addresses)),
-        );
-        for (kind, count) in report.sensitive.iter().filter(|_| !is_reviewed) {
-            self.warnings.push(format!(
-                "{label:?} is kept in clear, and {count} of its values look like they hold {kind}."
-            ));
+        for Reader { name, .. } in unpaired.into_iter().flatten() {
+            judge.failures.push(format!("The copy has a table {name:?} that the source lacks, so nothing shows that it is masked."));
         }
+        Ok(())
     }
 
-    fn joins(
-        &mut self,
-        reports: &[TableReport],
-        tables: &[(&Policy, &Profile)],
-    ) -> Vec<JoinReport> {
-        let names: Vec<(&str, Vec<&str>)> = reports
-            .iter()
-            .zip(tables)
-            .map(|(report, (_, source))| {
-                (&*report.name, source.columns.iter().map(|column| &*column.name).collect())
-            })
-            .collect();
-        let mut joins = Vec::new();
-        for joins::Candidate { from, to, .. } in joins::candidates(&names) {
-            let side = |(table, column): joins::Place| {
-                let (policy, profile) = (tables[table].0, &tables[table].1.columns[column]);
-                (
-                    profile,
-                    &reports[table].columns[column],
-                    policy.columns.rule_for(&profile.name),
-                    qualified(names[table].0, &profile.name),
-                )
-            };
-            let ((child, child_report, child_rule, from), (parent, parent_report, parent_rule, to)) =
-                (side(from), side(to));
-            if [child_report.rule, parent_report.rule]
-                .iter()
-                .any(|rule| matches!(*rule, "drop" | "null"))
-            {
-                continue;
+    fn task(&self, table: &str, source: Option<SourceFacts>) -> ProfileTask {
+        let section = section(self.policy, self.table, table).to_owned();
+        ProfileTask { table: table.to_owned(), section, seed: self.seed(), source }
+    }
+
+    fn profile_sources(
+        &self,
+        sources: &mut [Reader],
+        copies: &mut [Reader],
+        capacity: usize,
+    ) -> Result<(Vec<Profile>, Needles)> {
+        let mut profilers = Vec::new();
+        for (source, copy) in sources.iter_mut().zip(copies) {
+            let mut profiler =
+                Profiler::with_searcher(self.policy, self.task(&source.name, None), None)?;
+            if let Some(selection) = &self.selection {
+                profiler.binder = profiler.binder.selecting(selection.sources.clone());
             }
-            let followed: Vec<_> = child
-                .distinct
-                .iter()
-                .filter_map(|(hash, _, note)| Some((hash, note, parent.distinct.find(hash)?)))
-                .collect();
-            let matched = followed.iter().filter_map(|(hash, note, found)| {
-                Some((note.image.unwrap_or(*hash), found.as_ref()?.image.unwrap_or(*hash)))
-            });
-            let (before, still) = matched.fold((0, 0), |(before, still), (one, other)| {
-                (before + 1, still + usize::from(one == other))
-            });
-            if child.values.count == 0 || (before as f64) < JOINED * followed.len() as f64 {
-                continue;
-            }
-            // Keys that were distinct must stay so, or rows would find more matches than before.
-            let images: BTreeSet<u64> =
-                parent.distinct.iter().map(|(hash, _, note)| note.image.unwrap_or(hash)).collect();
-            let are_right = [child_report, parent_report]
-                .iter()
-                .all(|report| matches!(report.status, "masked" | "kept"));
-            let agree = if followed.is_empty() {
-                keep_joins(child_rule, parent_rule)
-            } else {
-                still == before
-            };
-            let holds = are_right.then(|| agree && images.len() == parent.distinct.iter().count());
-            if holds == Some(false) {
-                self.failures.push(format!(
-                    "The join from {from:?} to {to:?} holds in the source, and not in the copy."
-                ));
-            }
-            let share = |count: usize| {
-                if followed.is_empty() { 1.0 } else { count as f64 / followed.len() as f64 }
-            };
-            let after = holds.filter(|&holds| holds || still < before).map(|_| share(still));
-            joins.push(JoinReport {
-                from,
-                to,
-                sampled: followed.len(),
-                before: share(before),
-                after,
-                holds,
-            });
+            let opening = Profiler::with_searcher(
+                self.policy,
+                self.task(&source.name, Some(SourceFacts::default())),
+                None,
+            )?;
+            copy.other_formats = source.formats(&profiler.binder)?;
+            source.other_formats = copy.formats(&opening.binder)?;
+            profilers.push(profiler);
         }
-        joins
+        let (profiles, mut needles) = self.read(sources, &profilers, capacity, None)?;
+        needles.shrink_to(capacity);
+        Ok((profiles, needles))
     }
-}
 
-/// XML and some databases turn every empty string into a null.
-fn empties_agree(expected: u64, found: u64) -> bool {
-    found == expected || found == 0
-}
+    fn profile_copies(
+        &self,
+        copies: &mut [Reader],
+        sources: &[Profile],
+        searcher: &Arc<Searcher>,
+    ) -> Result<Vec<Profile>> {
+        let aliases = self.selection.as_ref().map(Selection::aliases).unwrap_or_default();
+        let mut profilers = Vec::new();
+        for (copy, source) in copies.iter_mut().zip(sources) {
+            let renamed = aliases
+                .iter()
+                .filter(|(_, old)| source.nested.contains(&fold(old)))
+                .map(|(new, _)| fold(new));
+            copy.nested = source.nested.iter().cloned().chain(renamed).collect();
+            let changed = source
+                .columns
+                .iter()
+                .filter(|column| column.is_changed() && column.role != profile::Role::Dropped);
+            let facts = SourceFacts {
+                maps: source.maps.iter().cloned().collect(),
+                aliases: aliases.clone(),
+                changed: changed.map(|column| fold(&column.name)).collect(),
+                needles: if copy.is_remote() { searcher.needles().collect() } else { Vec::new() },
+            };
+            profilers.push(Profiler::with_searcher(
+                self.policy,
+                self.task(&copy.name, Some(facts)),
+                Some(searcher.clone()),
+            )?);
+        }
+        Ok(self.read(copies, &profilers, 0, Some((sources, searcher)))?.0)
+    }
 
-/// A masked column's status, and what is wrong with it.
-fn masked(
-    rule: &Rule,
-    before: &ColumnProfile,
-    after: &ColumnProfile,
-    report: &mut ColumnReport,
-) -> (&'static str, Option<String>) {
-    let sample = before.distinct.iter();
-    let sampled: u64 = sample.clone().map(|(_, count, _)| count).sum();
-    let by_chance: f64 =
-        sample.clone().map(|(_, count, note)| count as f64 * f64::from(note.chance)).sum();
-    report.unchanged_by_chance = (rule.name != "bucket").then(|| {
-        (100.0 * by_chance * before.values.count as f64 / sampled.max(1) as f64).round() / 100.0
-    });
-
-    let is_right = if rule.is_deterministic() {
-        after.values == before.treated && empties_agree(before.empty[1], after.empty[0])
-    } else {
-        after.treated == before.values && empties_agree(before.empty[0], after.empty[1])
-    };
-    if is_right {
-        report.unchanged = Some(before.unchanged);
-        // One common value that maps to itself is many rows, so the test counts distinct ones.
-        let (fixed, expected) = sample.fold((0.0, 0.0), |(fixed, expected), (hash, _, note)| {
-            (fixed + f64::from(note.image == Some(hash)), expected + f64::from(note.chance))
-        });
-        let is_chance = rule.name == "bucket" || fixed <= 10.0 + 3.0 * expected;
-        return if is_chance {
-            ("masked", None)
-        } else {
-            ("partly clear", Some("has far more unchanged values than chance explains".to_owned()))
-        };
+    fn search_strays(
+        &self,
+        copy: &Side,
+        searcher: &Searcher,
+        judge: &mut Judge,
+    ) -> Result<Profile> {
+        let mut strays = Profile::default();
+        for (_, data) in &copy.data {
+            let Data::Here(dataset) = data else { continue };
+            let names = dataset.strays(&mut |aside| {
+                let place = (aside.kind.to_owned(), aside.name);
+                searcher.search_text(&aside.text, &mut |needle| {
+                    strays.add_finds(place.clone(), [needle])
+                });
+            })?;
+            judge.warnings.extend(names.iter().map(|name| {
+                format!("{name} is hidden, so it was not read as data, and may be in clear.")
+            }));
+        }
+        Ok(strays)
     }
-    if after.values == before.values {
-        report.unchanged = Some(after.values.count);
-        return ("clear", Some("is in clear: the copy has the source's very values".to_owned()));
-    }
-    let originals: BTreeSet<_> = before.parts.values().filter(|digest| digest.count > 0).collect();
-    let clear: Vec<_> =
-        after.parts.iter().filter(|(_, digest)| originals.contains(digest)).collect();
-    if let Some((file, _)) = clear.first() {
-        report.unchanged = Some(clear.iter().map(|(_, digest)| digest.count).sum());
-        let others =
-            if clear.len() > 1 { format!(" and {} more", clear.len() - 1) } else { String::new() };
-        return (
-            "partly clear",
-            Some(format!(
-                "is in clear in {}{others}",
-                file.split_once(' ').map_or(file.as_str(), |(_, name)| name)
-            )),
-        );
-    }
-    ("different", Some("is not what this policy and key make of the source: some of it may be in clear, or masked another way".to_owned()))
 }

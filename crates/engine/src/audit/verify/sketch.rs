@@ -27,10 +27,26 @@ impl<T> Sketch<T> {
         if hash <= self.limit {
             self.entries.entry(hash).or_insert_with(|| (0, note())).0 += count;
             if self.entries.len() > 2 * KEPT {
-                let mut hashes: Vec<u64> = self.entries.keys().copied().collect();
-                self.lower(*hashes.select_nth_unstable(KEPT).1);
+                self.trim();
             }
         }
+    }
+
+    fn trim(&mut self) {
+        let mut hashes: Vec<u64> = self.entries.keys().copied().collect();
+        self.lower(*hashes.select_nth_unstable(KEPT).1);
+    }
+
+    /// Makes it the same whatever the order in which the values came.
+    pub fn settle(&mut self) {
+        if !self.is_exact() && self.entries.len() > KEPT {
+            self.trim();
+        }
+    }
+
+    /// How many times as many distinct values there are as were sampled.
+    pub fn scale(&self) -> f64 {
+        u64::MAX as f64 / self.limit.max(1) as f64
     }
 
     fn lower(&mut self, limit: u64) {
@@ -50,7 +66,7 @@ impl<T> Sketch<T> {
     /// How many distinct values in all are like the sampled ones that pass `test`, given their count and note.
     pub fn estimate(&self, test: impl Fn(u64, &T) -> bool) -> u64 {
         let sampled = self.entries.values().filter(|(count, note)| test(*count, note)).count();
-        (sampled as f64 * (u64::MAX as f64 / self.limit.max(1) as f64)).round() as u64
+        (sampled as f64 * self.scale()).round() as u64
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64, &T)> + Clone {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use parquet::encryption::encrypt::FileEncryptionProperties;
 
-use super::material::{describe, master_id};
-use super::{Encryption, Named};
-use crate::files::formats::parquet::Source;
+use super::Encryption;
+use crate::formats::parquet::{ParquetFile, describe, master_id};
 use arrowmask_core::error::suggestion;
 use arrowmask_core::key::Key;
-use arrowmask_core::policy::is_within;
+use arrowmask_core::policy::names::is_within;
 use arrowmask_core::{Error, Result};
+use arrowmask_storage::envelope::Named;
 
 pub struct ColumnKeys {
     pub leaves: Vec<usize>,
@@ -21,7 +21,7 @@ pub struct ColumnKeys {
 impl ColumnKeys {
     /// Makes a fresh data key for the footer, and one for the columns under each master key.
     /// What is encrypted in `source` stays so.
-    pub fn new(encryption: &Encryption, source: &Source) -> Result<Self> {
+    pub fn new(encryption: &Encryption, source: &ParquetFile) -> Result<Self> {
         let hide_footer = encryption.hide_footer || source.hides_footer;
         let columns = source.metadata().file_metadata().schema_descr().columns();
         // Behind a hidden footer no reader gets at a clear column, yet its values would be in the bytes.
@@ -51,7 +51,7 @@ impl ColumnKeys {
             std::ptr::eq(master, &encryption.master) && has_own_master(leaf)
         }) {
             return Err(Error::policy(
-                "it has a master key of its own; say which it moves to with --column-key",
+                "it has a master key of its own; say which it moves to with `column_keys`",
             )
             .in_column(&source.leaf_paths()[leaf]));
         }
@@ -88,7 +88,7 @@ impl ColumnKeys {
 }
 
 /// The leaves at or below a name, a dotted path, or a position from 1.
-pub fn leaves(source: &Source, column: &str) -> Result<Vec<usize>> {
+pub fn leaves(source: &ParquetFile, column: &str) -> Result<Vec<usize>> {
     let stored = source
         .metadata()
         .file_metadata()

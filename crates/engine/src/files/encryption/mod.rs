@@ -1,41 +1,16 @@
 //! Encryption of whole files, and of Parquet columns.
 
 mod columns;
-mod material;
 
 use std::io::Write;
-use std::sync::Arc;
 
-pub use material::Retriever;
-
-use super::formats::parquet::{self, Rewrite, Source};
+use crate::formats::Opener;
+use crate::formats::parquet::{self, ParquetFile, Rewrite};
 use arrowmask_core::{Error, Result};
-pub use arrowmask_storage::envelope::{Envelope, Keys, Named, Sealed, own_metadata};
+use arrowmask_storage::envelope::{Envelope, Named, Sealed};
 use arrowmask_storage::pipeline::in_order;
-use arrowmask_storage::store::{Input, Location, Metadata};
+use arrowmask_storage::store::{Input, Metadata};
 use columns::ColumnKeys;
-
-/// Opens one file with a job's keys.
-pub struct Opener<'a> {
-    pub keys: &'a Keys,
-    pub location: &'a Location,
-}
-
-impl Opener<'_> {
-    /// The file's contents, decrypted as they are read if the whole file is encrypted.
-    pub fn contents(&self, input: Input) -> Result<(Input, Option<Envelope>)> {
-        let envelope = Envelope::of(&input)?;
-        let contents = match envelope {
-            Some(envelope) => envelope.open(input, self.keys)?,
-            None => input,
-        };
-        Ok((contents, envelope))
-    }
-
-    pub fn retriever(&self) -> Arc<Retriever> {
-        Arc::new(Retriever::new(self.keys.clone(), self.location.clone()))
-    }
-}
 
 pub fn is_encrypted(input: &Input) -> Result<bool> {
     Ok(Envelope::of(input)?.is_some() || parquet::is_encrypted(input)?)
@@ -62,7 +37,7 @@ pub struct Pending {
 enum Body {
     Copied(Input),
     Sealed(Sealed),
-    Columns(Source, Option<ColumnKeys>),
+    Columns(ParquetFile, Option<ColumnKeys>),
 }
 
 impl Encryption {
@@ -80,7 +55,7 @@ impl Encryption {
         if self.is_whole_file() {
             return self.seal(input, self.envelope);
         }
-        self.seal_columns(Source::open(input, opener, true)?)
+        self.seal_columns(ParquetFile::open(input, opener, true)?)
     }
 
     /// Decrypts and encrypts again in memory, in the same form and with a fresh data key.
@@ -94,7 +69,7 @@ impl Encryption {
     /// Whether a file is already as this would make it, given an `opener` with the same keys.
     pub fn has_made(&self, input: Input, opener: &Opener, is_rekey: bool) -> bool {
         let has_columns = |input| {
-            let source = Source::open(input, opener, false)?;
+            let source = ParquetFile::open(input, opener, false)?;
             let wanted = self
                 .columns
                 .iter()
@@ -121,7 +96,7 @@ impl Encryption {
         }
     }
 
-    fn seal_columns(&self, source: Source) -> Result<Pending> {
+    fn seal_columns(&self, source: ParquetFile) -> Result<Pending> {
         let keys = ColumnKeys::new(self, &source)?;
         Ok(Pending { metadata: Metadata::new(), body: Body::Columns(source, Some(keys)) })
     }
@@ -140,14 +115,14 @@ pub fn decrypt(input: Input, opener: &Opener) -> Result<Pending> {
     Ok(Pending { metadata: Metadata::new(), body })
 }
 
-fn encrypted_parquet(input: Input, opener: &Opener) -> Result<Source> {
+fn encrypted_parquet(input: Input, opener: &Opener) -> Result<ParquetFile> {
     let input = input.seekable()?;
     if !parquet::is_encrypted(&input)? {
         return Err(Error::data(
             "it is not encrypted, or has lost its header, footer or blob metadata",
         ));
     }
-    Source::open(input, opener, true)
+    ParquetFile::open(input, opener, true)
 }
 
 impl Pending {

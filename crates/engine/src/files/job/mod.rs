@@ -1,29 +1,29 @@
 //! A job on a file or a folder. It is planned once, and its units can then run anywhere.
 
-mod folder;
-mod manifest;
-mod names;
-mod unit;
+mod encrypt;
+mod plan;
+mod sink;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-
-use super::encryption::{Encryption, Envelope, Keys, Named};
-use super::listing::Sources;
-use super::tables::Selection;
-use super::{Access, Options, Part, Progress, Treatment};
+use arrowmask_core::binder::Usage;
 use arrowmask_core::column::threads;
 use arrowmask_core::key::Keyring;
 use arrowmask_core::{Direction, Error, Policy, Result};
-use arrowmask_storage::pipeline::{WAITERS, in_order, side_by_side};
-use arrowmask_storage::store::{Location, exists_already};
-use folder::Folder;
-pub(super) use manifest::{MANIFEST, check_finished};
-pub(super) use names::output_folders;
+use arrowmask_storage::azure::Settings;
+use arrowmask_storage::envelope::{Envelope, Named};
+use arrowmask_storage::pipeline::{WAITERS, guarded, side_by_side};
+use arrowmask_storage::store::Location;
+use serde::{Deserialize, Serialize};
+
+use super::encryption::Encryption;
+use super::folder::Folder;
+use super::{Access, Files, Options};
+use crate::dataset::{Dataset, Report, Selection, Sink, Unit};
+use crate::job::{Masking, Survey, run_all};
+use sink::{FileSink, Mode};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,67 +58,32 @@ pub struct Request {
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each job")]
 enum Task {
-    Rows(Treatment),
+    /// Masks, unmasks or moves masked rows to another key.
+    Mask(Masking),
     Encrypt(Encryption),
     Decrypt,
     Rekey(Encryption),
 }
 
-/// One output file.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Unit {
-    pub part: Part,
-    /// Its name below the target, which is empty if that is the file itself.
-    target: String,
-    table: Option<String>,
-    in_folder: bool,
-    in_place: bool,
-}
-
 /// What is left to do.
+#[derive(Default)]
 pub struct Work {
     pub units: Vec<Unit>,
+    /// Whether each unit has to be surveyed before the job can start.
+    pub needs_survey: bool,
     /// How many files an earlier run has finished.
-    pub resumed: usize,
+    resumed: usize,
     folder: Option<Folder>,
     /// What killed jobs have left in the target folder.
     leftovers: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
-    pub files: usize,
-    /// Files that an earlier run had finished.
-    pub resumed: usize,
-    pub rows: usize,
-    pub bytes_read: u64,
-    pub bytes_written: u64,
-    pub seconds: f64,
-}
-
-impl Report {
-    fn add(&mut self, other: Self) {
-        self.files += other.files;
-        self.resumed += other.resumed;
-        self.rows += other.rows;
-        self.bytes_read += other.bytes_read;
-        self.bytes_written += other.bytes_written;
-    }
-}
-
-/// A file's table, and the columns that name its folders.
-type Place = (Option<String>, Vec<String>);
-
 pub struct Job {
     pub request: Request,
-    pub progress: Arc<Progress>,
-    sources: Sources,
+    pub source: Files,
     target: Location,
     task: Task,
-    keys: Keys,
-    selection: Option<Selection>,
     key_files: Vec<Location>,
-    treatments: Mutex<BTreeMap<Place, Arc<Treatment>>>,
 }
 
 impl Job {
@@ -128,14 +93,19 @@ impl Job {
         policy: Option<Policy>,
         keyring: &mut Keyring,
     ) -> Result<Self> {
-        let (settings, mut keys) = request.access.resolve(keyring)?;
-        let (sources, target) = (
-            Sources::new(&request.source, &settings)?,
-            Location::parse(&request.target, &settings)?,
-        );
-        if let Some(policy) = policy.as_ref().filter(|_| keys.is_empty()) {
-            keys.masters.extend(policy.keys.default.clone().map(Named::from));
-        }
+        let source = Files::new(
+            request.source.clone(),
+            request.options.clone(),
+            request.access.clone(),
+            keyring,
+        )?;
+        let source =
+            source.or_with_key(policy.as_ref().and_then(|policy| policy.keys.default.as_ref()));
+        request.access = source.access.clone();
+        let target = Location::parse(
+            &request.target,
+            &Settings::new(request.access.storage_options.clone())?,
+        )?;
         let mut key_files = policy.as_ref().map(|policy| policy.keys.files()).unwrap_or_default();
         let task = Task::new(&request, policy, keyring)?;
         key_files.extend(keyring.files());
@@ -145,108 +115,106 @@ impl Job {
             ));
         }
         Ok(Self {
-            selection: Selection::parse(&request.options.select)?,
             request,
-            progress: Arc::default(),
-            sources,
+            source,
             target,
             task,
-            keys,
             key_files: key_files.into_iter().map(Location::Local).collect(),
-            treatments: Mutex::default(),
         })
     }
 
-    /// Lists the files and decides what becomes of each, without writing anything. With `split`, a
-    /// Parquet file larger than that becomes several.
-    fn plan(&self, split: Option<u64>) -> Result<Work> {
-        let work = self.plan_units(split)?;
-        for key in self.key_files.iter().filter(|key| self.target.contains(key)) {
-            if work.units.iter().any(|unit| self.target.join(&unit.target).contains(key)) {
-                return Err(Error::policy(
-                    "the job would replace this file, which holds its key; keep keys outside DST",
-                )
-                .in_file(key));
-            }
-        }
-        Ok(work)
-    }
+    /// Does the whole job here, on `threads` threads, or one for each core if that is 0.
+    pub fn run(&self, threads: usize) -> Result<Report> {
+        let started = Instant::now();
+        let work = self.plan(None, Survey::Whole)?;
+        self.sweep(&work)?;
+        let progress = &self.source.progress;
+        progress.read.store(0, Ordering::Relaxed);
+        progress.total.store(work.units.iter().map(|unit| unit.part.size).sum(), Ordering::Relaxed);
 
-    fn plan_units(&self, split: Option<u64>) -> Result<Work> {
-        let mut listing = self.sources.list()?;
-        let into_folder = self.target.is_folder();
-        if !listing.is_folder && into_folder && split.is_some() {
-            listing.files[0].name = listing.base.name();
-            (listing.base, listing.is_folder) =
-                (listing.base.parent().unwrap_or(listing.base), true);
-        }
-        if listing.is_folder {
-            return self.plan_folder(listing, split);
-        }
-        let name = if into_folder { self.output_name(&listing.base.name()) } else { String::new() };
-        let target = self.target.join(&name);
-        if !self.request.overwrite
-            && target
-                .file()
-                .map_err(|error| error.in_file(&target))?
-                .is_some_and(|_| !target.is_device())
-        {
-            return Err(exists_already().in_file(&target));
-        }
-        let table = self.table_of(&listing.base, "")?;
-        self.restamp(&listing, [("", &table)].into_iter())?;
-        self.check_single_target(&target)?;
-        let part =
-            Part::split(&listing, &listing.files[0], None, &self.request.options, &self.keys)?
-                .remove(0);
-        Ok(Work {
-            units: vec![Unit { part, target: name, table, in_folder: false, in_place: false }],
-            resumed: 0,
-            folder: None,
-            leftovers: Vec::new(),
-        })
+        let sink = FileSink::new(self, work.folder.as_ref(), Mode::Whole);
+        let (workers, each) = self.share(&work, threads::count(threads));
+        let run = |unit: &Unit, limit| self.run_into(&sink, unit, limit, each);
+        let report = run_all(&sink, &work.units, (self.request.options.limit, workers), run)?;
+        Ok(Report { seconds: started.elapsed().as_secs_f64(), ..self.with_notes(&work, report) })
     }
 
     /// Prepares a job whose units are to run elsewhere, and checks what can be checked here first.
-    pub fn start(&self, split: u64) -> Result<Work> {
-        let work = self.plan(Some(split))?;
+    /// If the work [`needs_survey`](Work::needs_survey), nothing has been touched: call this again
+    /// with what [`survey_unit`](Self::survey_unit) gives for each unit.
+    pub fn start(&self, split: u64, usages: Option<Vec<(String, Usage)>>) -> Result<Work> {
+        let work = self.plan(Some(split), usages.map_or(Survey::Quick, Survey::Done))?;
         if self.request.options.limit.is_some() && work.units.len() > 1 {
             return Err(Error::policy(
                 "a limit cannot be shared between executors; use arrowmask.mask_files for a sample",
             ));
         }
-        work.units.first().map_or(Ok(()), |unit| self.rehearse(unit))?;
+        if work.needs_survey {
+            return Ok(work);
+        }
+        if let Some(first) = work.units.first() {
+            // What is wrong with the policy or the keys mostly shows on the first rows.
+            self.run_into(&FileSink::new(self, None, Mode::Rehearsal), first, Some(100), 1)?;
+        }
         self.sweep(&work)?;
-        self.claim(&work)?;
+        FileSink::new(self, work.folder.as_ref(), Mode::Whole).begin()?;
         Ok(work)
+    }
+
+    /// A unit's table, and what the unit uses of its policy.
+    pub fn survey_unit(&self, unit: &Unit) -> Result<(String, Usage)> {
+        let Task::Mask(masking) = &self.task else { return Ok(Default::default()) };
+        Ok((unit.table.clone(), masking.survey_unit(&self.source, unit, &mut |_| false)?))
+    }
+
+    /// Runs a unit of a job that has started. It can safely be run again, as a cluster may do.
+    pub fn run_unit(&self, unit: &Unit, threads: usize) -> Result<Report> {
+        self.run_into(
+            &FileSink::new(self, None, Mode::Unit),
+            unit,
+            self.request.options.limit,
+            threads,
+        )
+    }
+
+    /// Marks a folder as whole, once all of its units have run, and sums their reports up.
+    pub fn finish(&self, work: &Work, reports: Vec<Report>) -> Result<Report> {
+        let mut report = FileSink::new(self, work.folder.as_ref(), Mode::Whole).commit()?;
+        reports.into_iter().for_each(|other| report.add(other));
+        Ok(self.with_notes(work, report))
+    }
+
+    fn with_notes(&self, work: &Work, mut report: Report) -> Report {
+        report.resumed += work.resumed;
+        if let Task::Mask(masking) = &self.task {
+            report.under_old_key =
+                masking.under_old_key(work.units.iter().map(|unit| unit.table.as_str()));
+        }
+        report
+    }
+
+    fn run_into(
+        &self,
+        sink: &FileSink,
+        unit: &Unit,
+        limit: Option<usize>,
+        threads: usize,
+    ) -> Result<Report> {
+        let outcome = guarded(|| match &self.task {
+            Task::Mask(masking) => masking.run_unit(&self.source, sink, unit, limit, threads),
+            _ => self.encrypt_unit(sink, unit, threads),
+        });
+        outcome.map_err(|error| error.in_file(self.source.describe(&unit.part)))
     }
 
     /// Deletes the part-written files that a kill leaves where files cannot be nameless.
     fn sweep(&self, work: &Work) -> Result<()> {
-        match &work.folder {
+        let swept = match &work.folder {
             Some(_) => side_by_side(work.leftovers.iter(), |name| self.target.join(name).delete())
                 .map(drop),
             None => work.units.iter().try_for_each(|unit| self.target.join(&unit.target).sweep()),
-        }
-        .map_err(|error| error.in_file(&self.target))
-    }
-
-    /// Makes the target folder this job's: its old files go, and a manifest says what is to come.
-    fn claim(&self, work: &Work) -> Result<()> {
-        work.folder.as_ref().map_or(Ok(()), |folder| {
-            folder.claim(&self.target).map_err(|error| error.in_file(&self.target))
-        })
-    }
-
-    /// Marks a folder as whole. The report is of the files that had to wait until now.
-    pub fn finish(&self, work: &Work) -> Result<Report> {
-        let mut report = Report::default();
-        let Some(folder) = &work.folder else { return Ok(report) };
-        for unit in &folder.last {
-            report.add(self.run_anywhere(unit, 1)?);
-        }
-        folder.finish(&self.target).map_err(|error| error.in_file(&self.target))?;
-        Ok(report)
+        };
+        swept.map_err(|error| error.in_file(&self.target))
     }
 
     /// How many files are worked on at once, and with how many threads each.
@@ -257,7 +225,7 @@ impl Job {
         if self.request.options.limit.is_some() || largest * 2 * threads as u64 > total {
             return (1, threads);
         }
-        let is_remote = [&self.sources.0, &self.target]
+        let is_remote = [&self.source.pattern.0, &self.target]
             .iter()
             .any(|location| matches!(location, Location::Blob(..)));
         // A network has time for more, and so has a disk that must confirm each replacement.
@@ -267,45 +235,6 @@ impl Job {
             _ => threads,
         };
         (workers.min(work.units.len()), 1)
-    }
-
-    /// Does the whole job here, on `threads` threads, or one for each core if that is 0.
-    pub fn run(&self, threads: usize) -> Result<Report> {
-        let (started, threads) = (Instant::now(), threads::count(threads));
-        let work = self.plan(None)?;
-        self.sweep(&work)?;
-        let total = work.units.iter().map(|unit| unit.part.size).sum();
-        self.progress.total.store(total, Ordering::Relaxed);
-
-        // A job that fails on its first file has touched nothing.
-        let claimed = OnceLock::new();
-        let claim = || claimed.get_or_init(|| self.claim(&work)).clone();
-        let (workers, each) = self.share(&work, threads);
-
-        let (mut units, rows) = (work.units.iter(), AtomicUsize::new(0));
-        let mut report = Report { resumed: work.resumed, ..Report::default() };
-        let run = |unit: &Unit| {
-            let left = self.request.options.limit.map(|limit| limit - rows.load(Ordering::Relaxed));
-            if left == Some(0) && rows.load(Ordering::Relaxed) > 0 {
-                return Ok(Report::default());
-            }
-            let done = self.run_unit(unit, left, each, self.request.overwrite, &claim)?;
-            rows.fetch_add(done.rows, Ordering::Relaxed);
-            Ok(done)
-        };
-        in_order(
-            workers,
-            usize::MAX,
-            || Ok(units.next()),
-            run,
-            |done| {
-                report.add(done);
-                Ok(())
-            },
-        )?;
-        claim()?;
-        report.add(self.finish(&work)?);
-        Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report })
     }
 }
 
@@ -333,21 +262,24 @@ impl Task {
             };
             match (encryption.is_whole_file(), request.envelope) {
                 (false, Envelope::Azure) => Err(Error::policy(
-                    "Azure's format encrypts whole files, and cannot go with --columns or --encrypt-footer",
+                    "Azure's format encrypts whole files, and cannot go with `columns` or `encrypt_footer`",
                 )),
                 _ => Ok(encryption),
             }
         };
+        let mask = |policy, direction, rekeyed| {
+            let (selection, limit) =
+                (Selection::parse(&request.options.select)?, request.options.limit);
+            Ok(Self::Mask(Masking { policy, direction, rekeyed, selection, limit }))
+        };
         match (request.verb, policy) {
-            (Verb::Mask, Some(policy)) => Ok(Self::Rows(Treatment::new(policy, Direction::Mask))),
-            (Verb::Unmask, Some(policy)) => {
-                Ok(Self::Rows(Treatment::new(policy, Direction::Unmask)))
-            }
+            (Verb::Mask, Some(policy)) => mask(policy, Direction::Mask, None),
+            (Verb::Unmask, Some(policy)) => mask(policy, Direction::Unmask, None),
             (Verb::Mask | Verb::Unmask, None) => Err(Error::policy("masking needs a policy")),
-            (Verb::Rekey, Some(policy)) => Ok(Self::Rows(Treatment::rekey(
-                policy.under_key(keyring.key(new_key()?)?)?,
-                policy,
-            ))),
+            (Verb::Rekey, Some(policy)) => {
+                let rekeyed = policy.under_key(keyring.key(new_key()?)?)?;
+                mask(policy, Direction::Unmask, Some(rekeyed))
+            }
             (Verb::Rekey, None) => encryption(keyring).map(Self::Rekey),
             (Verb::Encrypt, _) => encryption(keyring).map(Self::Encrypt),
             (Verb::Decrypt, _) => Ok(Self::Decrypt),

@@ -1,0 +1,26 @@
+//! Names of fields and files that are data themselves.
+
+use super::{Kind, values};
+
+/// Whether a field's name is an address or a long number, as the keys of a map often are.
+pub fn looks_like_data(name: &str) -> bool {
+    name.rfind('@').is_some_and(|at| at > 0) || name.bytes().filter(u8::is_ascii_digit).count() >= 7
+}
+
+/// Whether a file's or folder's name tells who someone is. Dates and serial numbers are everywhere
+/// in such names, so plain digits do not count.
+pub fn looks_personal(stem: &str) -> bool {
+    values::holds_address(stem)
+        || match values::form(stem) {
+            Some(Kind::Iban | Kind::Identifier) => true,
+            Some(Kind::Phone) => stem.starts_with('+'),
+            _ => false,
+        }
+}
+
+/// A field's name as a message may show it: `*` if it is data, or if damage has run it together
+/// with a value.
+pub fn shown(name: &str) -> &str {
+    let is_damaged = name.contains(['"', '<', '>', '{', '}', '\n']) || name.contains(": ");
+    if is_damaged || looks_like_data(name) { "*" } else { name }
+}

@@ -1,0 +1,226 @@
+//! Walks an Arrow schema through the binder.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
+use arrow_schema::{DataType, Field, FieldRef, Schema, UnionFields, UnionMode};
+
+use super::metadata::{Filter, without_clear_values};
+use super::{Input, Plan, pandas, spark};
+use crate::binder::{Binder, Binding, Column, FieldId};
+use crate::column::{Node, OnError, type_of_cells, types};
+use crate::limits::MAX_DEPTH;
+use crate::policy::names::Names;
+use crate::rules::{Effect, Rule};
+use crate::stamps::Stamps;
+use crate::{Error, Result};
+
+pub(super) fn plan(binder: &mut Binder, schema: &Schema, samples: &[RecordBatch]) -> Result<Plan> {
+    let mut schema = spark::with_stamps(schema);
+    pandas::filter_range_indexes(&mut schema, |name| binder.keeps_range_index(name));
+    let samples = if binder.is_masking() { &[] } else { samples };
+    let samples_of =
+        |position| samples.iter().map(|batch| batch.column(position).clone()).collect::<Vec<_>>();
+
+    let (mut nodes, mut fields) = (Vec::new(), Vec::new());
+    for (position, field) in schema.fields().iter().enumerate() {
+        let id = binder.child(FieldId::ROOT, field.name());
+        let held = Stamps::of(field);
+        let mut planner = Planner { binder, stamps: held.clone(), held };
+        let place = Place {
+            id,
+            below: String::new(),
+            depth: 0,
+            is_branch: false,
+            samples: samples_of(position),
+        };
+        let (node, output) = planner.field(field, &place)?;
+        match node {
+            Node::Drop => {}
+            Node::Keep => fields.push(output),
+            _ => fields.push(Arc::new(planner.stamps.attach(&output))),
+        }
+        nodes.push(node);
+    }
+
+    let names: Names = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let mut inputs = Vec::new();
+    for (input, name) in binder.policy().clone().inputs().iter().enumerate() {
+        let Some(position) = names.position(binder.name_in_data(name)) else {
+            inputs.push(Input::Constant(binder.constant(input).map(str::to_owned)));
+            continue;
+        };
+        let (field, samples) = (schema.field(position), samples_of(position));
+        let (id, held) = (binder.child(FieldId::ROOT, field.name()), Stamps::of(field));
+        let column = Column {
+            type_of_cells: &|rule| type_of_cells(rule, &samples),
+            ..Column::new(field.data_type(), true, held.0.get(""))
+        };
+        // A misfit has been noted when the column itself was bound.
+        let restore = binder.restore(id, column).unwrap_or_default();
+        binder.check_input_type(
+            input,
+            restore.as_ref().map_or(field.data_type(), |leaf| &leaf.output),
+        );
+        inputs.push(Input::Column(position, restore.map(Box::new)));
+    }
+
+    let mut filter = Filter::new(binder);
+    let fields: Vec<FieldRef> = fields.iter().map(|field| filter.field(field)).collect();
+    let mut plan = Plan::from_nodes(schema, Schema::new(fields), nodes, inputs);
+    plan.output =
+        Arc::new(Schema::new_with_metadata(plan.output.fields().clone(), filter.table(&plan)));
+    plan.metadata_left_out = filter.left_out;
+    Ok(plan)
+}
+
+/// Plans one top-level field.
+struct Planner<'a> {
+    binder: &'a mut Binder,
+    /// Its stamps as it comes, and as it goes.
+    held: Stamps,
+    stamps: Stamps,
+}
+
+struct Place {
+    id: FieldId,
+    /// The path below the top-level field, which stamps go by.
+    below: String,
+    depth: usize,
+    is_branch: bool,
+    samples: Vec<ArrayRef>,
+}
+
+impl Place {
+    fn child(&self, id: FieldId, position: usize, name: Option<&str>) -> Self {
+        let child = |array: &ArrayRef| make_array(array.to_data().child_data()[position].clone());
+        let below = match name {
+            Some(name) => format!("{}.{name}", self.below).trim_start_matches('.').to_owned(),
+            None => self.below.clone(),
+        };
+        Self {
+            id,
+            below,
+            depth: self.depth + 1,
+            is_branch: false,
+            samples: self.samples.iter().map(child).collect(),
+        }
+    }
+}
+
+impl Planner<'_> {
+    fn field(&mut self, field: &FieldRef, place: &Place) -> Result<(Node, FieldRef)> {
+        use DataType::*;
+        let bound = self.binder.field(place.id);
+        if bound.is_whole(Effect::Keep) {
+            return Ok((Node::Keep, field.clone()));
+        } else if bound.is_whole(Effect::Drop) {
+            return Ok((Node::Drop, field.clone()));
+        } else if place.depth > MAX_DEPTH {
+            let cause = format!("fields nest more than {MAX_DEPTH} deep, the limit");
+            return Err(Error::policy(cause).in_column(&bound.path));
+        }
+        let (children, output) = match (field.data_type(), types::children(field.data_type())) {
+            (Struct(fields), _) => self.members(fields, place)?,
+            (Union(branches, _), _) => self.branches(branches, place)?,
+            (Map(entries, sorted), _) => self.map(entries, *sorted, place)?,
+            (list, [item]) => {
+                let (child, item) = self.field(item, &place.child(place.id, 0, None))?;
+                (vec![child], types::with_children(list, vec![item]))
+            }
+            _ => return Ok(self.leaf(field, place)),
+        };
+        Ok(if children.iter().all(|child| matches!(child, Node::Keep)) {
+            (Node::Keep, field.clone())
+        } else if children.iter().all(|child| matches!(child, Node::Drop)) {
+            (Node::Drop, field.clone())
+        } else {
+            (Node::Nested { children, output: output.clone() }, retyped(field, output))
+        })
+    }
+
+    fn members(&mut self, fields: &[FieldRef], place: &Place) -> Result<(Vec<Node>, DataType)> {
+        let (mut children, mut kept) = (Vec::new(), Vec::new());
+        for (position, field) in fields.iter().enumerate() {
+            let id = self.binder.child(place.id, field.name());
+            let (child, output) =
+                self.field(field, &place.child(id, position, Some(field.name())))?;
+            if !matches!(child, Node::Drop) {
+                kept.push(output);
+            }
+            children.push(child);
+        }
+        Ok((children, DataType::Struct(kept.into())))
+    }
+
+    fn branches(&mut self, branches: &UnionFields, place: &Place) -> Result<(Vec<Node>, DataType)> {
+        let (mut children, mut outputs) = (Vec::new(), Vec::new());
+        for (position, (id, branch)) in branches.iter().enumerate() {
+            let place = Place { is_branch: true, ..place.child(place.id, position, None) };
+            let is_null = branch.data_type().is_null();
+            let (child, output) =
+                if is_null { (Node::Keep, branch.clone()) } else { self.field(branch, &place)? };
+            if matches!(child, Node::Drop) {
+                return Ok((vec![Node::Drop], DataType::Null));
+            }
+            children.push(child);
+            outputs.push((id, output));
+        }
+        Ok((children, DataType::Union(outputs.into_iter().collect(), UnionMode::Dense)))
+    }
+
+    fn map(
+        &mut self,
+        entries: &FieldRef,
+        sorted: bool,
+        place: &Place,
+    ) -> Result<(Vec<Node>, DataType)> {
+        let [key, value] = types::children(entries.data_type()) else {
+            return Err(Error::data("a map's entries are not pairs of key and value"));
+        };
+        let inside = place.child(place.id, 0, None);
+        let keys = self.binder.keys(place.id, types::may_hold_text(key.data_type()));
+        let (key_node, key) = self.field(key, &inside.child(keys, 0, Some("$key")))?;
+        let values = self.binder.values(place.id);
+        let (value_node, value) = self.field(value, &inside.child(values, 1, None))?;
+        let pair = DataType::Struct(vec![key, value].into());
+        let output =
+            DataType::Map(retyped(entries, pair.clone()), sorted && matches!(key_node, Node::Keep));
+        let node = match (&key_node, &value_node) {
+            (Node::Drop, _) | (_, Node::Drop) => Node::Drop,
+            (Node::Keep, Node::Keep) => Node::Keep,
+            _ => Node::Nested { children: vec![key_node, value_node], output: pair },
+        };
+        Ok((vec![node], output))
+    }
+
+    fn leaf(&mut self, field: &FieldRef, place: &Place) -> (Node, FieldRef) {
+        let column = Column {
+            type_of_cells: &|rule: &Rule| type_of_cells(rule, &place.samples),
+            is_branch: place.is_branch,
+            ..Column::new(
+                field.data_type(),
+                field.is_nullable() || place.is_branch,
+                self.held.0.get(&place.below),
+            )
+        };
+        let (leaf, stamp) = match self.binder.leaf(place.id, column) {
+            Binding::Keep => return (Node::Keep, field.clone()),
+            Binding::Drop => return (Node::Drop, field.clone()),
+            Binding::Mask(leaf, stamp) => (leaf, stamp),
+        };
+        self.stamps.set(&place.below, stamp);
+        let nullable = field.is_nullable() || leaf.on_error == OnError::Null;
+        // A new field, so that a dictionary is no longer marked as ordered.
+        let output = Field::new(field.name(), leaf.output.clone(), nullable);
+        let mut output = without_clear_values(output.with_metadata(field.metadata().clone()));
+        if leaf.output != *field.data_type() {
+            output.metadata_mut().retain(|name, _| !name.starts_with("ARROW:extension:"));
+        }
+        (Node::Leaf(leaf), Arc::new(output))
+    }
+}
+
+fn retyped(field: &Field, data_type: DataType) -> FieldRef {
+    Arc::new(field.clone().with_data_type(data_type))
+}

@@ -1,0 +1,206 @@
+//! Splits CSV into records and cells, without copying.
+
+use std::ops::Range;
+
+use wide::u8x16;
+
+use crate::limits::check_columns;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub separator: u8,
+    /// The escape character for a quote inside quotes: another quote, or Spark's backslash.
+    pub escape: u8,
+    /// Whether quotes are ordinary characters.
+    pub ignores_quotes: bool,
+}
+
+#[derive(Clone)]
+pub struct Cell {
+    /// With its quotes.
+    pub span: Range<usize>,
+    pub quoted: bool,
+    pub escaped: bool,
+}
+
+impl Cell {
+    #[inline]
+    pub fn value<'a>(
+        &self,
+        input: &'a [u8],
+        dialect: Dialect,
+        scratch: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
+        let margin = usize::from(self.quoted);
+        let inner = &input[self.span.start + margin..self.span.end - margin];
+        if !self.escaped {
+            return inner;
+        }
+        scratch.clear();
+        dialect.unescape(inner, scratch);
+        scratch
+    }
+
+    pub fn is_blank(&self, input: &[u8]) -> bool {
+        let margin = usize::from(self.quoted);
+        input[self.span.start + margin..self.span.end - margin].trim_ascii().is_empty()
+    }
+}
+
+pub struct Records<'a> {
+    input: &'a [u8],
+    dialect: Dialect,
+    last: bool,
+    /// A bit for each separator, quote and line break among the 64 bytes from `window`.
+    marks: u64,
+    window: usize,
+}
+
+impl<'a> Records<'a> {
+    /// `last` says that the input ends the file.
+    pub fn new(input: &'a [u8], dialect: Dialect, last: bool) -> Self {
+        let mut records = Self { input, dialect, last, marks: 0, window: 0 };
+        records.load(0);
+        records
+    }
+
+    #[inline]
+    fn load(&mut self, window: usize) {
+        let rest = self.input.get(window..).unwrap_or_default();
+        let mut padded = [b' '; 64];
+        let bytes = rest.first_chunk::<64>().unwrap_or_else(|| {
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        });
+        let marked =
+            [self.dialect.separator, self.dialect.escape, b'"', b'\n', b'\r'].map(u8x16::splat);
+        let lanes = bytes.as_chunks::<16>().0.iter().map(|&lane| u8x16::from_array(lane));
+        let bits = lanes.map(|lane| {
+            marked.iter().fold(u8x16::ZERO, |any, &byte| any | lane.simd_eq(byte)).to_bitmask()
+        });
+        self.marks =
+            bits.enumerate().fold(0, |all, (lane, bits)| all | u64::from(bits) << (16 * lane));
+        self.window = window;
+    }
+
+    /// The position of the next byte that matters, or else the input's length.
+    #[inline(always)]
+    fn next_mark(&mut self, mut from: usize) -> usize {
+        loop {
+            if from.wrapping_sub(self.window) >= 64 {
+                if from >= self.input.len() {
+                    return self.input.len();
+                }
+                self.load(from);
+            }
+            let ahead = self.marks >> (from - self.window);
+            if ahead != 0 {
+                return (from + ahead.trailing_zeros() as usize).min(self.input.len());
+            }
+            from = self.window + 64;
+        }
+    }
+
+    /// Reads the record at `at` and gives the start of the next, or `None` if it is not all there.
+    #[inline]
+    pub fn read(&mut self, mut at: usize, cells: &mut Vec<Cell>) -> Result<Option<usize>> {
+        let (input, Dialect { separator, escape, ignores_quotes }) = (self.input, self.dialect);
+        cells.clear();
+        loop {
+            if input.get(at) == Some(&b' ') && separator != b' ' && !ignores_quotes {
+                // People type a space after the separator, and then a quote.
+                let first = at + input[at..].iter().take_while(|&&byte| byte == b' ').count();
+                at = if input.get(first) == Some(&b'"') { first } else { at };
+            }
+            let (start, quoted, mut escaped) =
+                (at, input.get(at) == Some(&b'"') && !ignores_quotes, false);
+            if quoted {
+                at += 1;
+                loop {
+                    at = self.next_mark(at);
+                    match (input.get(at), input.get(at + 1)) {
+                        (None, _) => return Ok(None),
+                        (Some(b'"'), Some(b'"')) => (at, escaped) = (at + 2, true),
+                        (Some(b'"'), _) => break,
+                        (Some(&byte), Some(&next))
+                            if byte == escape && (next == b'"' || next == escape) =>
+                        {
+                            (at, escaped) = (at + 2, true)
+                        }
+                        _ => at += 1,
+                    }
+                }
+                at += 1;
+            } else {
+                at = self.next_mark(at);
+                while input.get(at).is_some_and(|&byte| byte == b'"' || byte == escape) {
+                    at = self.next_mark(at + 1);
+                }
+            }
+            cells.push(Cell { span: start..at, quoted, escaped });
+            check_columns(cells.len())?;
+            while separator != b' ' && input.get(at) == Some(&b' ') {
+                at += 1;
+            }
+            match (input.get(at), input.get(at + 1)) {
+                (Some(&byte), _) if byte == separator => at += 1,
+                (Some(b'\r'), Some(b'\n')) => return Ok(Some(at + 2)),
+                (Some(b'\r'), None) if !self.last => return Ok(None),
+                (Some(b'\r' | b'\n'), _) => return Ok(Some(at + 1)),
+                (None, _) => return Ok(self.last.then_some(at)),
+                _ => {
+                    return Err(Error::data(
+                        "text follows a closing quote; if the file escapes quotes with a backslash, as Spark does, set `escape = '\\'`, and if its quotes are ordinary characters, `quote = \"none\"`",
+                    ));
+                }
+            }
+        }
+    }
+}
+
+impl Dialect {
+    /// Appends the text of what stands between a cell's quotes.
+    pub fn unescape(self, inner: &[u8], text: &mut Vec<u8>) {
+        let mut bytes = inner.iter().copied().peekable();
+        while let Some(byte) = bytes.next() {
+            let escapes = |next: &u8| {
+                (byte == self.escape || byte == b'"') && (*next == b'"' || *next == byte)
+            };
+            text.push(bytes.next_if(escapes).unwrap_or(byte));
+        }
+    }
+
+    /// Writes a value, in quotes if `quoted` or if it needs them.
+    #[inline]
+    pub fn write(self, output: &mut Vec<u8>, value: &[u8], quoted: bool) {
+        // Without a branch for each byte, since nearly every value is plain.
+        let is_special = |byte: u8| {
+            (byte == self.separator)
+                | (byte == self.escape)
+                | (byte == b'"')
+                | (byte == b'\n')
+                | (byte == b'\r')
+        };
+        let special = value.iter().fold(false, |any, &byte| any | is_special(byte));
+        let stray_quotes_only = || {
+            (self.ignores_quotes || !value.trim_ascii_start().starts_with(b"\""))
+                && !value
+                    .iter()
+                    .any(|&byte| byte == self.separator || byte == b'\n' || byte == b'\r')
+        };
+        if !quoted && !value.is_empty() && (!special || stray_quotes_only()) {
+            return output.extend_from_slice(value);
+        }
+        output.push(b'"');
+        if special {
+            for &byte in value {
+                output.extend((byte == b'"' || byte == self.escape).then_some(self.escape));
+                output.push(byte);
+            }
+        } else {
+            output.extend_from_slice(value);
+        }
+        output.push(b'"');
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds needles in text, wherever they stand between the ends of words.
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+
+use super::needle::{Needle, is_word_byte, needle_of, start_of};
+
+pub struct Searcher {
+    needles: HashSet<Needle>,
+    /// For each start, a bit for each length that a needle with it has. It fits a core's cache, and
+    /// spares most words the look into the set, which does not.
+    lengths: Vec<u64>,
+    hasher: FixedState,
+}
+
+impl Searcher {
+    pub fn new(needles: impl Iterator<Item = Needle>, count: usize, hasher: FixedState) -> Self {
+        let (mut set, mut lengths) =
+            (HashSet::with_capacity_and_hasher(count, Default::default()), vec![0; 1 << 16]);
+        for needle in needles {
+            lengths[needle.start()] |= 1 << (needle.length() - 1);
+            set.insert(needle);
+        }
+        Self { needles: set, lengths, hasher }
+    }
+
+    pub fn needles(&self) -> impl ExactSizeIterator<Item = Needle> {
+        self.needles.iter().copied()
+    }
+
+    /// Whether `value`, as a whole, is a needle.
+    pub fn knows(&self, value: &[u8]) -> bool {
+        needle_of(value, &self.hasher).1.is_some_and(|needle| self.has(needle))
+    }
+
+    fn has(&self, needle: Needle) -> bool {
+        self.lengths[needle.start()] >> (needle.length() - 1) & 1 == 1
+            && self.needles.contains(&needle)
+    }
+
+    pub fn search_text(&self, text: &[u8], found: &mut dyn FnMut(Needle)) {
+        self.search_cells(text, &[0, text.len() as i32], found);
+    }
+
+    /// Searches the cells that `offsets` cut `bytes` into.
+    pub fn search_cells(&self, bytes: &[u8], offsets: &[i32], found: &mut dyn FnMut(Needle)) {
+        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+        if self.needles.is_empty() || first == last {
+            return;
+        }
+        let mut text = Vec::with_capacity(last - first + 192);
+        text.extend(bytes[first..last].iter().map(u8::to_ascii_lowercase));
+        text.resize(text.len().next_multiple_of(64) + 128, 0);
+        let words: Vec<u64> = text.as_chunks::<64>().0.iter().map(word_bits).collect();
+        let mut cell_starts = vec![0u64; words.len()];
+        for offset in offsets.iter().map(|&offset| offset as usize - first) {
+            cell_starts[offset / 64] |= 1 << (offset % 64);
+        }
+        // The last bytes of words.
+        let ends = |block: usize| {
+            let goes_on = |block: usize| words[block] & !cell_starts[block];
+            words[block] & !(goes_on(block) >> 1 | goes_on(block + 1) << 63)
+        };
+        for block in 0..words.len() - 2 {
+            let follows_word =
+                words[block] << 1 | block.checked_sub(1).map_or(0, |before| words[before] >> 63);
+            let near_ends = u128::from(ends(block)) | u128::from(ends(block + 1)) << 64;
+            for bit in set_bits(words[block] & (!follows_word | cell_starts[block])) {
+                let start = 64 * block + bit;
+                for last_byte in
+                    set_bits(self.lengths[start_of(&text[start..])] & (near_ends >> bit) as u64)
+                {
+                    let needle = Needle::new(&text[start..=start + last_byte], &self.hasher);
+                    let is_in_one_cell = || {
+                        let cell = |at: usize| {
+                            offsets.partition_point(|&offset| offset as usize <= first + at)
+                        };
+                        cell(start) == cell(start + last_byte)
+                    };
+                    if self.needles.contains(&needle) && is_in_one_cell() {
+                        found(needle);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A bit for each byte that is part of a word.
+#[inline]
+fn word_bits(block: &[u8; 64]) -> u64 {
+    let flags = block.map(|byte| u8::from(is_word_byte(byte)));
+    // The multiplication gathers the lowest bit of each of eight bytes.
+    let gathered = flags
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .map(|&eight| u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56);
+    gathered.enumerate().fold(0, |all, (position, bits)| all | bits << (8 * position))
+}
+
+#[inline]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = std::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(lowest as usize)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finds(value: &str, cells: &[&str]) -> usize {
+        let needle = needle_of(value.as_bytes(), &FixedState::default()).1;
+        let searcher = Searcher::new(needle.into_iter(), 1, FixedState::default());
+        let mut offsets = vec![0];
+        cells.iter().for_each(|cell| offsets.push(offsets[offsets.len() - 1] + cell.len() as i32));
+        let mut count = 0;
+        searcher.search_cells(cells.concat().as_bytes(), &offsets, &mut |_| count += 1);
+        count
+    }
+
+    #[test]
+    fn a_value_is_found_at_any_place_between_words() {
+        let long =
+            "a very long note about somebody, which goes on for more than the longest needle does";
+        for before in 0..200 {
+            let filler = "x".repeat(before);
+            assert_eq!(finds("Ann Lee", &[&filler, "ANN LEE", "s"]), 1);
+            assert_eq!(finds("+44 20 7946 0011", &[&format!("{filler} (44 20 7946 0011)")]), 1);
+            assert_eq!(finds(long, &[&format!("{filler}: {long}")]), 1);
+            assert_eq!(finds("Ann Lee", &[&filler, "Joann Lee", "Ann Leeds", "Ann", " Lee"]), 0);
+        }
+    }
+}

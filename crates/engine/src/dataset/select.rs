@@ -1,0 +1,134 @@
+//! The option `select`, whose items are `source:alias:type`.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema, SchemaRef};
+
+use arrowmask_core::column::types;
+use arrowmask_core::error::suggestion;
+use arrowmask_core::plan::metadata::without_descriptions;
+use arrowmask_core::policy::names::Names;
+use foldhash::HashMap;
+
+use super::Table;
+use arrowmask_core::{Error, Result};
+
+#[derive(Clone)]
+struct Item {
+    source: String,
+    alias: Option<String>,
+    data_type: Option<DataType>,
+}
+
+#[derive(Clone)]
+pub struct Selection {
+    items: Vec<Item>,
+    pub sources: Arc<Names>,
+}
+
+/// A selection checked against a schema.
+pub struct Selected {
+    pub schema: SchemaRef,
+    positions: Vec<usize>,
+}
+
+impl Selection {
+    /// `None` if there is nothing in `lists`, each of which may hold several items between commas.
+    pub fn parse(lists: &[String]) -> Result<Option<Self>> {
+        let mut depth = 0;
+        let mut is_boundary = |character| {
+            // The comma in decimal(10,2) separates nothing.
+            depth += i32::from(character == '(') - i32::from(character == ')');
+            character == ',' && depth == 0
+        };
+        let mut items = Vec::new();
+        for item in lists.iter().flat_map(|list| list.split(&mut is_boundary).collect::<Vec<_>>()) {
+            let mut parts =
+                item.splitn(3, ':').map(|part| Some(part.trim()).filter(|part| !part.is_empty()));
+            let source = parts.next().flatten().ok_or_else(|| {
+                Error::policy("each item of `select` is source, source:alias or source:alias:type")
+            })?;
+            let alias = parts.next().flatten().map(str::to_owned);
+            items.push(Item {
+                source: source.to_owned(),
+                alias,
+                data_type: parts.next().flatten().map(types::parse).transpose()?,
+            });
+        }
+        let sources = Arc::new(items.iter().map(|item| item.source.as_str()).collect());
+        Ok(if items.is_empty() { None } else { Some(Self { items, sources }) })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.sources.position(name).is_some()
+    }
+
+    /// The type that a column is cast to, if any.
+    pub fn type_of(&self, name: &str) -> Option<&DataType> {
+        self.items[self.sources.position(name)?].data_type.as_ref()
+    }
+
+    /// The source of each new name.
+    pub fn aliases(&self) -> HashMap<String, String> {
+        self.items
+            .iter()
+            .filter_map(|item| Some((item.alias.clone()?, item.source.clone())))
+            .collect()
+    }
+
+    pub fn apply(&self, table: Table) -> Result<Table> {
+        let selected = self.check(&table.schema)?;
+        Ok(table.map(selected.schema.clone(), move |batch| selected.apply(batch)))
+    }
+
+    pub fn check(&self, schema: &Schema) -> Result<Selected> {
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        let (mut fields, mut positions) = (Vec::<arrow_schema::Field>::new(), Vec::new());
+        let positions_by_name: Names = names.clone().collect();
+        for item in &self.items {
+            let missing = || {
+                Error::policy(format!(
+                    "it is selected, but the data has no such column{}",
+                    suggestion(&item.source, names.clone())
+                ))
+            };
+            let position = positions_by_name
+                .position(&item.source)
+                .ok_or_else(|| missing().in_column(&item.source))?;
+            let field = schema.field(position).clone();
+            let (name, data_type) = (
+                item.alias.as_ref().unwrap_or(field.name()).clone(),
+                item.data_type.as_ref().unwrap_or(field.data_type()).clone(),
+            );
+            if !arrow_cast::can_cast_types(field.data_type(), &data_type) {
+                return Err(Error::policy(format!(
+                    "{} cannot be read as {data_type}",
+                    field.data_type()
+                ))
+                .in_column(&item.source));
+            }
+            if fields.iter().any(|other| *other.name() == name) {
+                return Err(Error::policy("two selected columns get this name; give one an alias")
+                    .in_column(&name));
+            }
+            fields.push(field.with_name(name).with_data_type(data_type));
+            positions.push(position);
+        }
+        Ok(Selected {
+            schema: Arc::new(Schema::new_with_metadata(fields, without_descriptions(schema))),
+            positions,
+        })
+    }
+}
+
+impl Selected {
+    fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let columns = self.positions.iter().zip(self.schema.fields());
+        let columns = columns.map(|(&position, field)| {
+            types::cast(batch.column(position), field.data_type())
+                .map_err(|error| error.in_column(field.name()))
+        });
+        types::batch(self.schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
+    }
+}

@@ -1,0 +1,197 @@
+//! A file or a folder as a [`Sink`].
+
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+use arrowmask_core::binder::Binder;
+use arrowmask_core::policy::{Format, ReadOptions};
+use arrowmask_core::{Error, Result};
+use arrowmask_storage::store::{Location, Metadata, Output, Unstaged};
+
+use super::{Job, Verb};
+use crate::dataset::{Report, Sink, Table, Unit, View};
+use crate::files::folder::Folder;
+use crate::files::names::Partition;
+use crate::formats::{Extension, Source, Target, parquet};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// All of a job runs through it.
+    Whole,
+    /// One unit does, of a job that has begun elsewhere. It may have run before.
+    Unit,
+    /// Nothing is kept.
+    Rehearsal,
+}
+
+pub struct FileSink<'a> {
+    job: &'a Job,
+    folder: Option<&'a Folder>,
+    pub mode: Mode,
+    claimed: OnceLock<Result<()>>,
+}
+
+/// How one unit is read and written.
+struct Formats {
+    from: Format,
+    to: Format,
+    options: ReadOptions,
+    gzip: Option<bool>,
+}
+
+impl<'a> FileSink<'a> {
+    pub fn new(job: &'a Job, folder: Option<&'a Folder>, mode: Mode) -> Self {
+        Self { job, folder, mode, claimed: OnceLock::new() }
+    }
+
+    /// Makes a unit's file of what `write` writes, whole or not at all.
+    pub fn create(
+        &self,
+        unit: &Unit,
+        metadata: &Metadata,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<Report>,
+    ) -> Result<Report> {
+        let location = &self.job.target.join(&unit.target);
+        let output = match self.mode {
+            Mode::Rehearsal => Box::new(Unstaged(io::sink())),
+            _ => location.create(metadata).map_err(|error| error.in_file(location))?,
+        };
+        let mut counted = Counted { output, location, bytes: 0 };
+        let report = write(&mut counted)?;
+        // A job that fails on its first file has touched nothing.
+        self.begin()?;
+        let replace = self.job.request.overwrite || self.mode == Mode::Unit;
+        counted.output.commit(replace).map_err(|error| error.in_file(location))?;
+        Ok(Report { files: 1, bytes_read: unit.part.size, bytes_written: counted.bytes, ..report })
+    }
+
+    fn formats(&self, unit: &Unit, binder: &Binder) -> Result<Formats> {
+        let (source, write) = (&self.job.source, &self.job.request.options.write);
+        let (from, options) = source.settings(&unit.part, binder, &View::default())?;
+        let named = Extension::of(&self.job.target.join(&unit.target).name());
+        // An extension that the output shares with the input asks for no change.
+        let is_renamed = named.format != Extension::of(&source.location(&unit.part).name()).format
+            && !(named.is_vague && from == Format::Tsv);
+        let to = write.to.or(named.format.filter(|_| is_renamed)).unwrap_or(from);
+        let cause = if named.gzip && !to.is_text() {
+            "Parquet and Avro compress their own contents; leave .gz out, and see `compression`"
+        } else if write.compression.is_some() && to.is_text() {
+            "`compression` is for Parquet and Avro; to compress text, end DST in .gz"
+        } else if named.is_foreign {
+            "DST's extension is of a format that is not written; use csv, tsv, json, parquet, avro or xml, and .gz for text"
+        } else {
+            let gzip = Some(named.gzip).filter(|&gzip| gzip || named.format.is_some());
+            return Ok(Formats { from, to, options, gzip });
+        };
+        Err(Error::policy(cause))
+    }
+
+    fn open(&self, unit: &Unit, binder: &Binder) -> Result<Source<'a>> {
+        let (source, envelope) = self.job.source.open(&unit.part, binder, &View::default())?;
+        if self.job.request.verb == Verb::Rekey
+            && (envelope.is_some()
+                || source.format == Format::Parquet && parquet::is_encrypted(&source.input)?)
+        {
+            return Err(Error::policy(
+                "it is encrypted as well as masked, and would be written decrypted; pipe decrypt, rekey and encrypt together",
+            ));
+        }
+        Ok(source)
+    }
+
+    fn target<'b>(
+        &'b self,
+        formats: &Formats,
+        output: &'b mut (dyn Write + Send),
+        threads: usize,
+    ) -> Target<'b> {
+        Target {
+            format: formats.to,
+            options: &self.job.request.options.write,
+            gzip: formats.gzip,
+            output,
+            threads,
+        }
+    }
+}
+
+impl Sink for FileSink<'_> {
+    /// The folder's old files go, and a manifest says what is to come.
+    fn begin(&self) -> Result<()> {
+        let (Some(folder), target) = (self.folder, &self.job.target) else { return Ok(()) };
+        self.claimed
+            .get_or_init(|| folder.claim(target).map_err(|error| error.in_file(target)))
+            .clone()
+    }
+
+    fn rewrite(
+        &self,
+        unit: &Unit,
+        binder: &Binder,
+        limit: Option<usize>,
+        threads: usize,
+    ) -> Option<Result<Report>> {
+        let rewrite = |formats: Formats| {
+            let (source, mut binder) = (self.open(unit, binder)?, binder.clone());
+            Partition::of(&unit.part.name)
+                .try_for_each(|partition| partition.bind(&mut binder).map(drop))?;
+            self.create(unit, &Metadata::new(), |output| {
+                source.rewrite(binder, limit, self.target(&formats, output, threads))
+            })
+        };
+        match self.formats(unit, binder) {
+            Ok(formats) if formats.from != formats.to => None,
+            formats => Some(formats.and_then(rewrite)),
+        }
+    }
+
+    fn write(&self, unit: &Unit, binder: &Binder, rows: Table, threads: usize) -> Result<Report> {
+        let mut formats = self.formats(unit, binder)?;
+        if self.job.request.verb == Verb::Rekey && !self.job.source.location(&unit.part).is_device()
+        {
+            self.open(unit, binder)?;
+        }
+        // A separator describes the input, unless the output is the only CSV or the same kind.
+        if formats.from.is_delimited() && formats.from != formats.to {
+            formats.options.separator = None;
+        }
+        self.create(unit, &Metadata::new(), |output| {
+            let rows = self.target(&formats, output, threads).write(rows, &formats.options)?;
+            Ok(Report { rows, ..Report::default() })
+        })
+    }
+
+    fn can_retry(&self) -> bool {
+        !self.job.target.is_device()
+    }
+
+    fn commit(&self) -> Result<Report> {
+        let (mut report, target) = (Report::default(), &self.job.target);
+        let Some(folder) = self.folder else { return Ok(report) };
+        for unit in &folder.last {
+            report.add(self.job.run_unit(unit, 1)?);
+        }
+        folder.finish(target).map_err(|error| error.in_file(target))?;
+        Ok(report)
+    }
+}
+
+/// Counts what is written, and says whose fault it is if that fails.
+struct Counted<'a> {
+    output: Box<dyn Output>,
+    location: &'a Location,
+    bytes: u64,
+}
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count =
+            self.output.write(bytes).map_err(|error| Error::from(error).in_file(self.location))?;
+        self.bytes += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(self.output.flush().map_err(|error| Error::from(error).in_file(self.location))?)
+    }
+}

@@ -1,0 +1,154 @@
+//! Avro container files.
+
+mod container;
+mod rewrite;
+mod schema;
+mod steps;
+mod table;
+mod walk;
+
+use std::io::{BufRead, BufReader};
+
+use arrowmask_core::binder::Binder;
+use arrowmask_core::plan::metadata::Filter;
+use arrowmask_core::{Error, Result};
+use arrowmask_storage::pipeline::in_order;
+use arrowmask_storage::store::Input;
+use serde_json::Value;
+
+pub use table::{read, write};
+
+use super::{Target, WriteOptions};
+use crate::dataset::{Aside, Report};
+use container::{Codec, Header, damaged};
+use rewrite::{Rewriter, filter_attributes};
+use schema::Schema;
+use steps::Compiler;
+use walk::Program;
+
+/// Writers make blocks so small that several are needed to fill the cipher's lanes.
+const PIECE: usize = 128 << 10;
+/// Enough, too, however well they are compressed.
+const PIECE_ROWS: usize = 8192;
+
+fn chosen_codec(options: &WriteOptions) -> Result<Option<Codec>> {
+    let unknown = || {
+        Error::policy(
+            "Avro's compression is none, snappy, deflate, deflate:0 to 9, zstd, or zstd:1 to 22",
+        )
+    };
+    options.compression.as_deref().map(|name| Codec::parse(name).ok_or_else(unknown)).transpose()
+}
+
+/// Blocks that are taken together, still compressed.
+struct Blocks {
+    rows: usize,
+    blocks: Vec<Vec<u8>>,
+}
+
+impl Blocks {
+    /// Reads about `bytes`, and stops once there are `most_rows`.
+    fn read(
+        header: &Header,
+        input: &mut impl BufRead,
+        bytes: usize,
+        most_rows: usize,
+    ) -> Result<Option<Self>> {
+        let (mut all, mut size) = (Self { rows: 0, blocks: Vec::new() }, 0);
+        while size < bytes
+            && all.rows < most_rows
+            && let Some((count, block)) = header.read_block(input)?
+        {
+            (all.rows, size) = (all.rows + count, size + block.len() + 1);
+            all.blocks.push(block);
+        }
+        Ok(Some(all).filter(|all| !all.blocks.is_empty()))
+    }
+
+    fn records(&self, codec: Codec) -> Result<Vec<u8>> {
+        let mut records = Vec::new();
+        self.blocks.iter().try_for_each(|block| codec.decompress(block, &mut records))?;
+        Ok(records)
+    }
+}
+
+pub fn survey(input: &Input, binder: &mut Binder) -> Result<()> {
+    let header = Header::read(&mut BufReader::new(input.stream()))?;
+    Compiler::new(&Schema::parse(&header.schema)?, binder, &header.stamps).record().map(drop)
+}
+
+pub fn asides(input: &Input, found: &mut dyn FnMut(Aside)) -> Result<()> {
+    let header = Header::read(&mut BufReader::new(input.stream()))?;
+    attributes("", &serde_json::from_slice(&header.schema).map_err(|_| damaged())?, found);
+    Ok(())
+}
+
+/// Each text of a schema, under the name of its attribute.
+fn attributes(name: &str, json: &Value, found: &mut dyn FnMut(Aside)) {
+    match json {
+        Value::String(text) => found(Aside::new("the schema's attribute", name, text.as_bytes())),
+        Value::Array(items) => items.iter().for_each(|item| attributes(name, item, found)),
+        Value::Object(inner) => {
+            inner.iter().for_each(|(name, inner)| attributes(name, inner, found))
+        }
+        _ => {}
+    }
+}
+
+pub fn mask(
+    input: &Input,
+    mut binder: Binder,
+    limit: Option<usize>,
+    target: Target,
+) -> Result<Report> {
+    let mut input = BufReader::with_capacity(PIECE, input.stream());
+    let header = Header::read(&mut input)?;
+    let schema = Schema::parse(&header.schema)?;
+    let mut compiler = Compiler::new(&schema, &mut binder, &header.stamps);
+    let record = compiler.record()?;
+    let Compiler { stamps, leaves, has_lost_defaults, .. } = compiler;
+    binder.finish()?;
+
+    let (mut written, mut filter) = (header.clone(), Filter::new(&binder));
+    (written.stamps, written.codec) =
+        (stamps, chosen_codec(target.options)?.unwrap_or(header.codec));
+    written.others.retain(|name, _| filter.keeps_on_table(&String::from_utf8_lossy(name)));
+    let original = &schema.types[0].json;
+    let mut json = if record.changes_schema() {
+        Rewriter::default().json(&schema, 0, Some(&record))
+    } else {
+        original.clone()
+    };
+    filter_attributes(&mut json, &mut filter);
+    if json != *original {
+        written.schema = json.to_string().into();
+    }
+    if has_lost_defaults {
+        filter.left_out.insert("default".to_owned());
+    }
+    target.output.write_all(&written.to_bytes())?;
+
+    let piece = PIECE * (leaves.len() / 32).clamp(1, 8);
+    let program = Program { schema: &schema, record, leaves, inputs: binder.text_inputs()? };
+    let (mut rows, limit) = (0, limit.unwrap_or(usize::MAX));
+    let next = || {
+        let Some(blocks) = Blocks::read(&header, &mut input, piece, PIECE_ROWS.min(limit - rows))?
+        else {
+            return Ok(None);
+        };
+        let before = rows;
+        rows = limit.min(rows + blocks.rows);
+        Ok(Some((before, rows - before, blocks)))
+    };
+    let work = |(before, count, blocks): (usize, usize, Blocks)| {
+        let (masked, has_more) = program.mask(&blocks.records(header.codec)?, before, count)?;
+        if has_more && count == blocks.rows {
+            return Err(damaged());
+        }
+        written.block(count, masked)
+    };
+    in_order(target.threads, 4 * target.threads, next, work, |block| {
+        Ok(target.output.write_all(&block)?)
+    })?;
+    Ok(Report { rows, metadata_left_out: filter.left_out, ..Report::default() })
+}

@@ -1,0 +1,127 @@
+//! The schema of a masked Avro file.
+
+use arrowmask_core::plan::metadata::Filter;
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use super::schema::{Id, Kind, Schema};
+use super::steps::{Scalar, Step};
+
+/// The attributes that define a type or a field. Others, such as `doc`, may hold anything. A masked
+/// field has lost its `default` before these are looked at.
+const DEFINING: &[&str] = &[
+    "aliases",
+    "avro.java.string",
+    "default",
+    "fields",
+    "items",
+    "logicalType",
+    "name",
+    "namespace",
+    "order",
+    "precision",
+    "scale",
+    "size",
+    "symbols",
+    "type",
+    "values",
+];
+
+pub fn filter_attributes(json: &mut Value, filter: &mut Filter) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| filter_attributes(item, filter)),
+        Value::Object(attributes) => {
+            attributes.retain(|name, _| DEFINING.contains(&name.as_str()) || filter.keeps(name));
+            for (name, inner) in attributes {
+                if matches!(name.as_str(), "type" | "fields" | "items" | "values") {
+                    filter_attributes(inner, filter);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Writes the output's schema. A named type is defined where it now first appears, and one that
+/// changed in only some of its uses gets a second name.
+#[derive(Default)]
+pub struct Rewriter {
+    defined: HashMap<Id, String>,
+    taken: HashSet<String>,
+}
+
+impl Rewriter {
+    pub fn json(&mut self, schema: &Schema, id: Id, step: Option<&Step>) -> Value {
+        let (of, step) = (&schema.types[id], step.filter(|step| step.changes_schema()));
+        if let Some(Step::Mask(_, Scalar { retyped: Some(json), .. })) = step {
+            return json.clone();
+        }
+        if let (None, Some(name)) = (step, self.defined.get(&id)) {
+            return name.as_str().into();
+        }
+        let mut json = of.json.clone();
+        if let (Some(name), Some(attributes)) = (&of.name, json.as_object_mut()) {
+            let mut candidates =
+                std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}_{number}")));
+            let name = candidates
+                .find(|candidate| self.taken.insert(candidate.clone()))
+                .unwrap_or_default();
+            let (namespace, short) = name.rsplit_once('.').unwrap_or(("", &name));
+            attributes.insert("name".to_owned(), short.into());
+            if !namespace.is_empty() || self.taken.iter().any(|other| other.contains('.')) {
+                attributes.insert("namespace".to_owned(), namespace.into());
+            }
+            self.defined.extend(step.is_none().then_some((id, name)));
+        }
+        match &of.kind {
+            Kind::Array(item) | Kind::Map(item) => {
+                let items =
+                    if let Some(Step::Items(_, _, items)) = step { Some(&**items) } else { None };
+                json[if matches!(of.kind, Kind::Map(_)) { "values" } else { "items" }] =
+                    self.json(schema, *item, items);
+            }
+            Kind::Union(branches) => {
+                let branch = |position: usize| {
+                    if let Some(Step::Union(_, steps, ..)) = step {
+                        steps.get(position)
+                    } else {
+                        None
+                    }
+                };
+                json = branches
+                    .iter()
+                    .enumerate()
+                    .map(|(position, &id)| self.json(schema, id, branch(position)))
+                    .collect();
+                if let (Some(Step::Union(.., true)), Some(branches)) = (step, json.as_array_mut()) {
+                    branches.push("string".into());
+                }
+            }
+            Kind::Record(fields) => {
+                let mut kept = Vec::new();
+                for (position, (_, field)) in fields.iter().enumerate() {
+                    let member = if let Some(Step::Record(_, members)) = step {
+                        Some(&members[position])
+                    } else {
+                        None
+                    };
+                    let inner = member.map(|member| &member.step);
+                    let mut attributes =
+                        of.json["fields"][position].as_object().cloned().unwrap_or_default();
+                    if member
+                        .is_some_and(|member| member.loses_default || member.step.changes_schema())
+                    {
+                        attributes.retain(|name, value| name != "default" || value.is_null());
+                    }
+                    if !matches!(inner, Some(Step::Drop(_))) {
+                        attributes.insert("type".to_owned(), self.json(schema, *field, inner));
+                        kept.push(Value::Object(attributes));
+                    }
+                }
+                json["fields"] = kept.into();
+            }
+            Kind::Null | Kind::Enum | Kind::Scalar(_) => {}
+        }
+        json
+    }
+}

@@ -1,0 +1,298 @@
+//! Walks an Avro schema through the binder, into the steps that take a record apart.
+
+use arrow_schema::DataType;
+use arrowmask_core::binder::{Binder, Binding, Column, FieldId};
+use arrowmask_core::column::Leaf;
+use arrowmask_core::limits::{MAX_DEPTH, check_columns};
+use arrowmask_core::rules::Effect;
+use arrowmask_core::stamps::Stamps;
+use arrowmask_core::{Error, Result};
+use serde_json::Value;
+
+use super::schema::{Id, Kind, Schema, Wire, from_arrow, too_deep};
+
+/// A scalar's form in the file, and in Arrow.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub wire: Wire,
+    pub is_decimal: bool,
+    /// Whether a varint is 32 bits wide.
+    pub is_narrow: bool,
+}
+
+impl Form {
+    fn new(wire: Wire, data_type: &DataType) -> Self {
+        Self {
+            wire,
+            is_decimal: data_type.is_decimal(),
+            is_narrow: data_type.primitive_width() == Some(4),
+        }
+    }
+}
+
+/// How a value that is not text is spelt for its rule.
+pub enum Spelling {
+    Symbols(Vec<String>),
+    /// As a value of this type is.
+    Typed(DataType),
+}
+
+pub struct Scalar {
+    /// The position of its leaf.
+    pub leaf: usize,
+    pub input: Form,
+    pub output: Form,
+    pub spelling: Option<Spelling>,
+    /// The branch of its union that it is written to, if not its own.
+    pub branch: Option<usize>,
+    /// The type that it gets, if that is another.
+    pub retyped: Option<Value>,
+}
+
+pub struct Member {
+    pub step: Step,
+    /// The inputs of other rules that it serves as.
+    pub inputs: Vec<usize>,
+    /// A masked field's default is a clear value.
+    pub loses_default: bool,
+}
+
+pub enum Step {
+    Keep(Id),
+    Drop(Id),
+    Mask(Id, Scalar),
+    Record(Id, Vec<Member>),
+    /// An array's items, or a map's keys and values.
+    Items(Id, Option<Option<Scalar>>, Box<Step>),
+    /// With the position of the null branch, and whether a branch for text is added.
+    Union(Id, Vec<Step>, Option<usize>, bool),
+}
+
+/// Where a type stands in a record.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    field: FieldId,
+    /// The path that stamps go by.
+    path: &'a str,
+    depth: usize,
+    is_nullable: bool,
+    /// In a union of several types, the position of the branch for text.
+    text_branch: Option<usize>,
+}
+
+pub struct Compiler<'a> {
+    schema: &'a Schema,
+    binder: &'a mut Binder,
+    /// The stamps as the file has them, and as its copy gets them.
+    held: &'a Stamps,
+    pub stamps: Stamps,
+    pub leaves: Vec<Leaf>,
+    pub has_lost_defaults: bool,
+    steps: usize,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(schema: &'a Schema, binder: &'a mut Binder, held: &'a Stamps) -> Self {
+        Self {
+            schema,
+            binder,
+            held,
+            stamps: held.clone(),
+            leaves: Vec::new(),
+            has_lost_defaults: false,
+            steps: 0,
+        }
+    }
+
+    pub fn record(&mut self) -> Result<Step> {
+        self.step(
+            0,
+            Place {
+                field: FieldId::ROOT,
+                path: "",
+                depth: 0,
+                is_nullable: false,
+                text_branch: None,
+            },
+        )
+    }
+
+    fn step(&mut self, id: Id, place: Place) -> Result<Step> {
+        self.steps += 1;
+        if place.depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        // A column may take several steps: a union, and each of its branches.
+        check_columns(self.steps / 10)?;
+        let field = self.binder.field(place.field);
+        let inside =
+            Place { depth: place.depth + 1, is_nullable: false, text_branch: None, ..place };
+        Ok(match &self.schema.types[id].kind {
+            _ if field.is_whole(Effect::Drop) => Step::Drop(id),
+            _ if field.is_whole(Effect::Keep) => Step::Keep(id),
+            Kind::Null => Step::Keep(id),
+            Kind::Enum | Kind::Scalar(_) => self.scalar(id, place)?,
+            Kind::Record(fields) => self.members(id, fields, inside)?,
+            Kind::Union(branches) => self.union(id, branches, inside)?,
+            Kind::Array(item) => match self.step(*item, inside)? {
+                Step::Drop(_) => Step::Drop(id),
+                items => Step::Items(id, None, Box::new(items)),
+            },
+            Kind::Map(value) => self.map(id, *value, inside)?,
+        })
+    }
+
+    fn members(&mut self, id: Id, fields: &[(String, Id)], place: Place) -> Result<Step> {
+        let mut members = Vec::new();
+        for (position, (name, member)) in fields.iter().enumerate() {
+            let field = self.binder.child(place.field, name);
+            let path =
+                if place.depth == 1 { name.clone() } else { format!("{}.{name}", place.path) };
+            let step = self.step(*member, Place { field, path: &path, ..place })?;
+            let has_default = !self.schema.types[id].json["fields"][position]["default"].is_null();
+            let loses_default =
+                has_default && step.masks() && !self.binder.keeps_metadata("default");
+            self.has_lost_defaults |= loses_default;
+            members.push(Member {
+                step,
+                inputs: self.binder.field(field).inputs.clone(),
+                loses_default,
+            });
+        }
+        Ok(Step::Record(id, members))
+    }
+
+    fn union(&mut self, id: Id, branches: &[Id], place: Place) -> Result<Step> {
+        let types = &self.schema.types;
+        let null = branches.iter().position(|&branch| matches!(types[branch].kind, Kind::Null));
+        let text =
+            branches.iter().position(|&branch| types[branch].arrow() == Some(DataType::Utf8));
+        let has_several = branches.len() > 1 + usize::from(null.is_some());
+        let text_branch = if has_several { text.or(Some(branches.len())) } else { None };
+        let place = Place { is_nullable: null.is_some(), text_branch, ..place };
+        let steps: Vec<Step> =
+            branches.iter().map(|&branch| self.step(branch, place)).collect::<Result<_>>()?;
+        if steps.iter().any(|step| matches!(step, Step::Drop(_))) {
+            return Ok(Step::Drop(id));
+        }
+        let needs_text =
+            steps.iter().any(|step| matches!(step, Step::Mask(_, Scalar { branch: Some(_), .. })));
+        Ok(Step::Union(id, steps, null, needs_text && text.is_none()))
+    }
+
+    fn map(&mut self, id: Id, value: Id, place: Place) -> Result<Step> {
+        let keys = Place {
+            field: self.binder.keys(place.field, true),
+            path: &format!("{}.$key", place.path),
+            ..place
+        };
+        let keys = match self.bind(&DataType::Utf8, keys) {
+            Binding::Keep => None,
+            Binding::Drop => return Ok(Step::Drop(id)),
+            Binding::Mask(leaf, _) => Some(self.masked(leaf, Wire::Sized, &DataType::Utf8)?),
+        };
+        let field = self.binder.values(place.field);
+        Ok(match self.step(value, Place { field, ..place })? {
+            Step::Drop(_) => Step::Drop(id),
+            values => Step::Items(id, Some(keys), Box::new(values)),
+        })
+    }
+
+    fn bind(&mut self, data_type: &DataType, place: Place) -> Binding {
+        let column = Column::new(data_type, place.is_nullable, self.held.0.get(place.path));
+        let binding = self
+            .binder
+            .leaf(place.field, Column { is_branch: place.text_branch.is_some(), ..column });
+        if let Binding::Mask(_, stamp) = &binding {
+            self.stamps.set(place.path, stamp.clone());
+        }
+        binding
+    }
+
+    fn scalar(&mut self, id: Id, place: Place) -> Result<Step> {
+        let of = &self.schema.types[id];
+        let (wire, data_type) = match of.kind {
+            Kind::Scalar(wire) => (wire, of.arrow()),
+            _ => (Wire::Varint, Some(DataType::Utf8).filter(|_| place.text_branch.is_none())),
+        };
+        let leaf = match self.bind(data_type.as_ref().unwrap_or(&DataType::Binary), place) {
+            Binding::Keep => return Ok(Step::Keep(id)),
+            Binding::Drop => return Ok(Step::Drop(id)),
+            Binding::Mask(leaf, _) => leaf,
+        };
+        let data_type = data_type.ok_or_else(|| {
+            Error::policy("its Avro type cannot be masked; keep it or drop it")
+                .in_column(place.path)
+        })?;
+        let mut scalar = self.masked(leaf, wire, &data_type)?;
+        if matches!(of.kind, Kind::Enum) {
+            // Its symbols are the clear values, so it becomes a string.
+            let symbols = of.json["symbols"].as_array().into_iter().flatten();
+            scalar.spelling = Some(Spelling::Symbols(
+                symbols.map(|symbol| symbol.as_str().unwrap_or_default().to_owned()).collect(),
+            ));
+            (scalar.retyped, scalar.output.wire) = (Some("string".into()), Wire::Sized);
+        } else if place.text_branch.is_some() && scalar.retyped.take().is_some() {
+            (scalar.spelling, scalar.branch) =
+                (Some(Spelling::Typed(data_type)), place.text_branch);
+        }
+        Ok(Step::Mask(id, scalar))
+    }
+
+    fn masked(&mut self, leaf: Leaf, wire: Wire, input: &DataType) -> Result<Scalar> {
+        let mut scalar = Scalar {
+            leaf: self.leaves.len(),
+            input: Form::new(wire, input),
+            output: Form::new(wire, &leaf.output),
+            spelling: None,
+            branch: None,
+            retyped: None,
+        };
+        if leaf.output != *input {
+            let misfit = || {
+                Error::policy(format!("Avro has no type for {}", leaf.output)).in_column(&leaf.name)
+            };
+            let (json, wire) = from_arrow(&leaf.output).ok_or_else(misfit)?;
+            (scalar.retyped, scalar.output.wire) = (Some(json), wire);
+        }
+        self.leaves.push(leaf);
+        Ok(scalar)
+    }
+}
+
+impl Step {
+    pub fn id(&self) -> Id {
+        let (Self::Keep(id)
+        | Self::Drop(id)
+        | Self::Mask(id, _)
+        | Self::Record(id, _)
+        | Self::Items(id, ..)
+        | Self::Union(id, ..)) = self;
+        *id
+    }
+
+    /// Whether `test` holds for this step or one inside it.
+    fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self)
+            || match self {
+                Self::Record(_, members) => members.iter().any(|member| member.step.any(test)),
+                Self::Items(_, _, items) => items.any(test),
+                Self::Union(_, branches, ..) => branches.iter().any(|branch| branch.any(test)),
+                _ => false,
+            }
+    }
+
+    fn masks(&self) -> bool {
+        self.any(&|step| matches!(step, Self::Mask(..) | Self::Items(_, Some(Some(_)), _)))
+    }
+
+    pub fn changes_schema(&self) -> bool {
+        self.any(&|step| match step {
+            Self::Drop(_)
+            | Self::Union(.., true)
+            | Self::Mask(_, Scalar { retyped: Some(_), .. }) => true,
+            Self::Record(_, members) => members.iter().any(|member| member.loses_default),
+            _ => false,
+        })
+    }
+}

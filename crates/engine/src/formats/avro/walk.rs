@@ -1,0 +1,230 @@
+//! Masks a block of Avro records. Fields that the policy does not touch are copied byte for byte.
+
+use std::ops::Range;
+
+use arrow_array::types::Date32Type;
+use arrow_schema::DataType;
+use arrowmask_cipher::cells::append;
+use arrowmask_core::binder::TextInput;
+use arrowmask_core::column::{Leaf, from_cells, types};
+use arrowmask_core::rules::Action;
+use arrowmask_core::text::{Masked, Values};
+use arrowmask_core::{Error, Result};
+
+use super::container::{damaged, push_bytes, push_long, take_long};
+use super::schema::{Id, Kind, Schema, Wire, take, take_branch};
+use super::steps::{Form, Scalar, Spelling, Step};
+
+/// A union's branch, and its null branch if it has one.
+type Branch = (usize, Option<usize>);
+
+#[derive(Clone, Copy)]
+enum Edit {
+    Remove,
+    /// A value of the leaf at this position.
+    Mask(usize, Form, Option<Branch>),
+    /// The count of a block of items, in place of one that also gave their size.
+    Count(usize),
+}
+
+/// All that it takes to mask a file's records.
+pub struct Program<'a> {
+    pub schema: &'a Schema,
+    pub record: Step,
+    pub leaves: Vec<Leaf>,
+    pub inputs: Vec<TextInput>,
+}
+
+impl Program<'_> {
+    /// Masks the first `count` records of `bytes`. Gives whether bytes were left over, too.
+    pub fn mask(&self, bytes: &[u8], rows_before: usize, count: usize) -> Result<(Vec<u8>, bool)> {
+        let values = Values::new(self.leaves.len(), self.inputs.len(), rows_before);
+        let mut walker =
+            Walker { program: self, rest: bytes, length: bytes.len(), values, edits: Vec::new() };
+        for _ in 0..self.schema.check_count(0, count, bytes)? {
+            walker.walk(&self.record, None).map_err(|error| error.at_row(walker.values.row()))?;
+            walker.values.end_record();
+        }
+        let end = walker.at();
+        let mut masked = walker.values.mask(&self.inputs, |leaf| self.leaves.get(leaf))?;
+        let (mut output, mut copied) = (Vec::with_capacity(end + end / 16), 0);
+        for (span, edit) in walker.edits {
+            append::<32>(&mut output, bytes, copied..span.start);
+            copied = span.end;
+            match edit {
+                Edit::Remove => {}
+                Edit::Count(count) => push_long(&mut output, count as i64),
+                Edit::Mask(leaf, form, branch) => match (masked.next(leaf), branch) {
+                    (Some(Masked::Text(value) | Masked::Literal(value)), _) => {
+                        write_value(&mut output, form, branch, value)
+                    }
+                    (_, Some((_, Some(null)))) => push_long(&mut output, null as i64),
+                    _ => {
+                        let error =
+                            Error::data("the rule refused the value, and the field cannot be null");
+                        return Err(error
+                            .at_row(masked.last_row(leaf))
+                            .in_column(&self.leaves[leaf].name));
+                    }
+                },
+            }
+        }
+        output.extend_from_slice(&bytes[copied..end]);
+        Ok((output, end < bytes.len()))
+    }
+}
+
+struct Walker<'a> {
+    program: &'a Program<'a>,
+    rest: &'a [u8],
+    length: usize,
+    values: Values,
+    edits: Vec<(Range<usize>, Edit)>,
+}
+
+impl Walker<'_> {
+    fn at(&self) -> usize {
+        self.length - self.rest.len()
+    }
+
+    /// `within` is the union around this value, with where that starts.
+    fn walk(&mut self, step: &Step, within: Option<(usize, Branch)>) -> Result<()> {
+        let (schema, start) = (self.program.schema, self.at());
+        match step {
+            Step::Keep(id) => schema.skip(*id, &mut self.rest, 0)?,
+            Step::Drop(id) => {
+                schema.skip(*id, &mut self.rest, 0)?;
+                if self.at() > start {
+                    self.edits.push((start..self.at(), Edit::Remove));
+                }
+            }
+            Step::Mask(_, scalar) => self.scalar(scalar, within)?,
+            Step::Union(_, branches, null, _) => {
+                let (index, branch) = take_branch(branches, &mut self.rest)?;
+                self.walk(branch, Some((start, (index, *null))))?;
+            }
+            Step::Record(_, members) => {
+                for member in members {
+                    for &input in &member.inputs {
+                        self.input(input, member.step.id(), self.rest)?;
+                    }
+                    self.walk(&member.step, None)?;
+                }
+            }
+            Step::Items(id, keys, items) => while self.block(*id, keys, items)? {},
+        }
+        Ok(())
+    }
+
+    /// Takes one block of an array or a map, and gives whether another follows.
+    fn block(&mut self, id: Id, keys: &Option<Option<Scalar>>, items: &Step) -> Result<bool> {
+        let (schema, start) = (self.program.schema, self.at());
+        let is_sized = self.rest.first().is_some_and(|first| first & 1 == 1);
+        let count = schema.take_count(items.id(), &mut self.rest)?;
+        if is_sized {
+            self.edits.push((start..self.at(), Edit::Count(count)));
+        }
+        let is_idle = schema.has_empty_items(id) && !items.changes_schema();
+        for _ in 0..if is_idle { 0 } else { count } {
+            match keys {
+                Some(Some(scalar)) => self.scalar(scalar, None)?,
+                Some(None) => drop(take(Wire::Sized, &mut self.rest)?),
+                None => {}
+            }
+            self.walk(items, None)?;
+        }
+        Ok(count > 0)
+    }
+
+    /// Notes a value as Arrow would store it.
+    fn scalar(&mut self, scalar: &Scalar, within: Option<(usize, Branch)>) -> Result<()> {
+        let start = within.map_or(self.at(), |(start, _)| start);
+        let mut bytes = take(scalar.input.wire, &mut self.rest)?;
+        let mut number = 0;
+        let stored;
+        if scalar.input.wire == Wire::Varint {
+            number = i128::from(take_long(&mut bytes)?);
+            stored = number.to_le_bytes();
+            bytes = &stored[..if scalar.input.is_narrow { 4 } else { 8 }];
+        } else if scalar.input.is_decimal {
+            let sign = -i128::from(bytes.first().is_some_and(|first| *first >= 0x80));
+            stored = bytes
+                .iter()
+                .fold(sign, |number, &byte| number << 8 | i128::from(byte))
+                .to_le_bytes();
+            bytes = &stored;
+        }
+        let cells = self.values.begin(scalar.leaf, false);
+        match &scalar.spelling {
+            None => cells.push(bytes),
+            Some(Spelling::Symbols(symbols)) => {
+                cells.push(symbols.get(number as usize).ok_or_else(damaged)?.as_bytes())
+            }
+            Some(Spelling::Typed(data_type)) => {
+                let value = from_cells(&[bytes].into_iter().collect(), data_type)?;
+                cells.push(types::to_text(&value)?.value(0).as_bytes());
+            }
+        }
+        let branch = within.map(|(_, (own, null))| (scalar.branch.unwrap_or(own), null));
+        self.edits.push((start..self.at(), Edit::Mask(scalar.leaf, scalar.output, branch)));
+        Ok(())
+    }
+
+    /// Notes the value at the start of `bytes` as the record's context, spelt as text.
+    fn input(&mut self, input: usize, id: Id, mut bytes: &[u8]) -> Result<()> {
+        let of = &self.program.schema.types[id];
+        let restore = self.program.inputs[input].restore.as_ref();
+        let is_encrypted =
+            restore.is_some_and(|leaf| matches!(leaf.rule.action, Action::Encrypt(_)));
+        let spelling: Vec<u8> = match (&of.kind, of.arrow()) {
+            (Kind::Null, _) => return Ok(()),
+            (Kind::Union(branches), _) => {
+                return self.input(input, *take_branch(branches, &mut bytes)?.1, bytes);
+            }
+            (Kind::Enum, _) => of.json["symbols"][take_long(&mut bytes)? as usize]
+                .as_str()
+                .ok_or_else(damaged)?
+                .into(),
+            (_, Some(DataType::Int32 | DataType::Int64)) => {
+                take_long(&mut bytes)?.to_string().into()
+            }
+            (_, Some(DataType::Date32)) => {
+                Date32Type::to_naive_date_opt(take_long(&mut bytes)? as i32)
+                    .ok_or_else(damaged)?
+                    .to_string()
+                    .into()
+            }
+            (_, Some(DataType::Binary)) if is_encrypted => {
+                base64_simd::STANDARD.encode_to_string(take(Wire::Sized, &mut bytes)?).into()
+            }
+            (_, Some(DataType::Utf8 | DataType::Binary)) => take(Wire::Sized, &mut bytes)?.to_vec(),
+            _ => {
+                return Err(Error::policy(
+                    "in Avro, a context column is a string, bytes, an integer or a date",
+                ));
+            }
+        };
+        self.values.set_input(input, &spelling, false);
+        Ok(())
+    }
+}
+
+fn write_value(output: &mut Vec<u8>, form: Form, branch: Option<Branch>, bytes: &[u8]) {
+    if let Some((index, _)) = branch {
+        push_long(output, index as i64);
+    }
+    let sign = -i128::from(bytes.last().is_some_and(|last| *last >= 0x80));
+    let number = || bytes.iter().rfold(sign, |number, &byte| number << 8 | i128::from(byte));
+    match form.wire {
+        Wire::Varint => push_long(output, number() as i64),
+        Wire::Fixed(size) if form.is_decimal => {
+            output.extend((0..size).rev().map(|at| (number() >> (8 * at).min(127)) as u8))
+        }
+        Wire::Fixed(_) => output.extend_from_slice(bytes),
+        Wire::Sized if form.is_decimal => push_bytes(
+            output,
+            &number().to_be_bytes()[((number() ^ sign).leading_zeros() as usize - 1) / 8..],
+        ),
+        Wire::Sized => push_bytes(output, bytes),
+    }
+}

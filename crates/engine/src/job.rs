@@ -1,0 +1,279 @@
+//! Masks the parts of any dataset into any sink.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrowmask_core::binder::{Binder, Operation, Usage, check_shared};
+use arrowmask_core::plan::Plan;
+use arrowmask_core::policy::TablePolicy;
+use arrowmask_core::rules::Reversal;
+use arrowmask_core::{Direction, Policy, Result};
+use arrowmask_storage::pipeline::{guarded, in_order};
+
+use crate::dataset::{Dataset, Reading, Report, Selection, Sink, Table, Unit, with_guess};
+
+/// How many parts of a table a quick survey reads, and how many pieces of each.
+const QUICK: usize = 16;
+
+/// What a job does to rows.
+pub struct Masking {
+    pub policy: Policy,
+    pub direction: Direction,
+    /// The same policy under the key to move to, once the rows are unmasked.
+    pub rekeyed: Option<Policy>,
+    pub selection: Option<Selection>,
+    pub limit: Option<usize>,
+}
+
+/// How the parts are read that show whether the policy's entries all match something.
+pub enum Survey {
+    /// Here, as far as it takes.
+    Whole,
+    /// Here, and only the first few.
+    Quick,
+    /// They have been, elsewhere. Each usage comes with its table.
+    Done(Vec<(String, Usage)>),
+}
+
+impl Masking {
+    /// A binder for all of a table.
+    pub fn binder(&self, table: &str) -> Result<Binder> {
+        let operation = match (&self.rekeyed, self.direction) {
+            (Some(rekeyed), _) => Operation::Rekey(rekeyed.table(table)?.clone()),
+            (None, Direction::Mask) => Operation::Mask,
+            (None, Direction::Unmask) => Operation::Unmask,
+        };
+        let mut binder = Binder::new(self.policy.table(table)?.clone(), operation);
+        if let Some(selection) = &self.selection {
+            binder = binder.selecting(selection.sources.clone());
+        }
+        if self.limit.is_some() && !binder.is_masking() {
+            binder = binder.excusing_absent_fields();
+        }
+        Ok(binder)
+    }
+
+    pub fn binder_for(&self, unit: &Unit) -> Result<Binder> {
+        let mut binder = self.binder(&unit.table)?;
+        if unit.is_first_revision && !binder.is_masking() {
+            binder = binder.for_first_revision();
+        }
+        Ok(match &unit.whole {
+            Some(whole) => binder.for_part(whole.clone()),
+            None => binder,
+        })
+    }
+
+    /// Refuses an entry that matches nothing in its table, before anything is written. That mostly
+    /// takes the start of one part. Gives whether it could tell, and then notes in each unit what
+    /// its table has.
+    pub fn survey(
+        &self,
+        dataset: &dyn Dataset,
+        units: &mut [Unit],
+        survey: Survey,
+    ) -> Result<bool> {
+        let mut tables: BTreeMap<String, (Binder, Vec<&Unit>)> = BTreeMap::new();
+        for unit in units.iter() {
+            if !tables.contains_key(&unit.table) {
+                tables.insert(unit.table.clone(), (self.binder_for(unit)?, Vec::new()));
+            }
+            tables.entry(unit.table.clone()).and_modify(|(_, units)| units.push(unit));
+        }
+        let is_quick = matches!(survey, Survey::Quick);
+        let is_done = matches!(survey, Survey::Done(_));
+        if let Survey::Done(usages) = survey {
+            for (table, usage) in usages {
+                tables.entry(table).and_modify(|(binder, _)| binder.merge(usage));
+            }
+        } else {
+            for (binder, units) in tables.values_mut() {
+                if !self.survey_table(dataset, binder, units, is_quick)? && is_quick {
+                    return Ok(false);
+                }
+            }
+        }
+        for (binder, units) in tables.values() {
+            binder.finish().map_err(|error| error.in_file(self.place_of(dataset, units)))?;
+        }
+
+        let shared = |tables: &BTreeMap<String, (Binder, Vec<&Unit>)>| match self.direction {
+            Direction::Mask => check_shared(
+                &self.policy,
+                tables.iter().map(|(name, (binder, _))| (name.as_str(), binder.usage())),
+            ),
+            Direction::Unmask => Ok(()),
+        };
+        let mut outcome = shared(&tables);
+        if outcome.is_err() && is_quick {
+            return Ok(false);
+        }
+        for unit in units.iter().filter(|_| !is_done) {
+            let (Err(_), Some((binder, _))) = (&outcome, tables.get_mut(&unit.table)) else {
+                break;
+            };
+            let known = binder.usage().entry_count();
+            binder.merge(self.survey_unit(dataset, unit, &mut |_| false)?);
+            if binder.usage().entry_count() > known {
+                outcome = shared(&tables);
+            }
+        }
+        outcome?;
+
+        let usages: BTreeMap<_, _> = tables
+            .into_iter()
+            .map(|(name, (binder, _))| (name, Arc::new(binder.usage().clone())))
+            .collect();
+        units.iter_mut().for_each(|unit| unit.whole = usages.get(&unit.table).cloned());
+        Ok(true)
+    }
+
+    fn place_of(&self, dataset: &dyn Dataset, units: &[&Unit]) -> String {
+        match units {
+            [only] => dataset.describe(&only.part),
+            _ => dataset.place(),
+        }
+    }
+
+    /// Gives whether all that the policy lists has turned up.
+    fn survey_table(
+        &self,
+        dataset: &dyn Dataset,
+        table: &mut Binder,
+        units: &[&Unit],
+        is_quick: bool,
+    ) -> Result<bool> {
+        for unit in units.iter().take(if is_quick { QUICK } else { usize::MAX }) {
+            let mut pieces = 0;
+            let mut is_enough = |part: &Binder| {
+                pieces += 1;
+                table.has_found_all(part.usage()) || is_quick && pieces >= QUICK
+            };
+            let usage = self.survey_unit(dataset, unit, &mut is_enough)?;
+            table.merge(usage);
+            if table.has_found_all(&Usage::default()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// What one part uses of the policy. A field of its that the policy does not fit is an error.
+    pub fn survey_unit(
+        &self,
+        dataset: &dyn Dataset,
+        unit: &Unit,
+        is_enough: &mut dyn FnMut(&Binder) -> bool,
+    ) -> Result<Usage> {
+        let mut binder = self.binder_for(unit)?;
+        let mut is_enough = |binder: &Binder| binder.check().is_err() || is_enough(binder);
+        guarded(|| dataset.survey(&unit.part, &mut binder, &mut is_enough))
+            .and_then(|()| binder.check())
+            .map_err(|error| error.in_file(dataset.describe(&unit.part)))?;
+        Ok(binder.usage().clone())
+    }
+
+    /// Masks one part. It can safely be run again, as a cluster may do.
+    pub fn run_unit(
+        &self,
+        dataset: &dyn Dataset,
+        sink: &dyn Sink,
+        unit: &Unit,
+        limit: Option<usize>,
+        threads: usize,
+    ) -> Result<Report> {
+        let binder = self.binder_for(unit)?;
+        if self.selection.is_none()
+            && let Some(rewritten) = sink.rewrite(unit, &binder, limit, threads)
+        {
+            return rewritten;
+        }
+        let policy = binder.policy();
+        let is_wanted = |name: &str| {
+            let is_selected = self.selection.as_ref().is_none_or(|selection| selection.has(name));
+            is_selected || policy.mentions(name) || policy.is_input(name)
+        };
+        // Reading binds the part's partitions.
+        let bound = RefCell::new(binder.clone());
+        let read = |may_guess| {
+            let reading = Reading { limit, wanted: Some(&is_wanted), is_for_job: true, may_guess };
+            dataset.read(&unit.part, &mut bound.borrow_mut(), reading)
+        };
+        with_guess(sink.can_retry(), read, |table| {
+            let (mut binder, title_rows) = (bound.borrow().clone(), table.title_rows);
+            let (masked, metadata_left_out) = self.apply(table, &mut binder)?;
+            Ok(Report {
+                title_rows,
+                metadata_left_out,
+                ..sink.write(unit, &binder, masked, threads)?
+            })
+        })
+    }
+
+    /// Gives the masked table, and the names of the metadata that it is left without.
+    fn apply(&self, table: Table, binder: &mut Binder) -> Result<(Table, BTreeSet<String>)> {
+        let plan = Plan::new(binder, &table.schema, &[])?;
+        let left_out = plan.metadata_left_out.clone();
+        let masked = table.map(plan.output().clone(), move |batch| plan.apply(&batch));
+        match &self.selection {
+            Some(selection) => Ok((selection.apply(masked)?, left_out)),
+            None => Ok((masked, left_out)),
+        }
+    }
+
+    /// The keyed one-way columns of these tables, which a move to another key leaves as they are.
+    pub fn under_old_key<'a>(&self, tables: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        let Some(rekeyed) = &self.rekeyed else { return names };
+        for table in tables.collect::<BTreeSet<_>>() {
+            let entries = |policy: &Policy| {
+                policy
+                    .table(table)
+                    .map(|table| TablePolicy::entries(table).to_vec())
+                    .unwrap_or_default()
+            };
+            for (old, new) in entries(&self.policy).iter().zip(entries(rekeyed)) {
+                if old.rule.properties.reversal == Reversal::Never
+                    && old.rule.stamp != new.rule.stamp
+                {
+                    names.insert(qualified(table, &old.name));
+                }
+            }
+        }
+        names
+    }
+}
+
+/// `table.column`, or the column alone where there is one unnamed table.
+pub fn qualified(table: &str, column: &str) -> String {
+    if table.is_empty() { column.to_owned() } else { format!("{table}.{column}") }
+}
+
+/// Runs `units`, `workers` at a time, and commits. `run` is given the rows that `limit` has left.
+pub fn run_all(
+    sink: &dyn Sink,
+    units: &[Unit],
+    (limit, workers): (Option<usize>, usize),
+    run: impl Fn(&Unit, Option<usize>) -> Result<Report> + Sync,
+) -> Result<Report> {
+    let (mut units, rows, mut report) = (units.iter(), AtomicUsize::new(0), Report::default());
+    let work = |unit: &Unit| {
+        let done = rows.load(Ordering::Relaxed);
+        if done > 0 && limit == Some(done) {
+            return Ok(Report::default());
+        }
+        let report = run(unit, limit.map(|limit| limit - done))?;
+        rows.fetch_add(report.rows, Ordering::Relaxed);
+        Ok(report)
+    };
+    let add = |done| {
+        report.add(done);
+        Ok(())
+    };
+    in_order(workers, usize::MAX, || Ok(units.next()), work, add)?;
+    sink.begin()?;
+    report.add(sink.commit()?);
+    Ok(report)
+}

@@ -1,0 +1,378 @@
+"""No value, and no name that is data, reaches a copy unless the policy keeps it."""
+
+import contextlib
+import io
+import json
+import os
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import arrowmask as am
+from files.support import FORMATS, avro_bytes, files, load, write
+
+NESTED = ["jsonl", "xml", "avro", "parquet"]
+JOBS = {"file": {}, "folder": {}, "limit": {"limit": 1}, "conversion": {"to": "json"}}
+DAY = "2021-05-04"
+SHIFT = {"day": {"rule": "date_shift", "context": "member"}}
+ADDRESS = "canary@corp.example"
+ROLES = pa.map_(pa.string(), pa.string())
+
+
+def write_nested(path, row, is_map=False):
+    """Write one record, each of whose fields is a struct of text, or else a map."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".jsonl":
+        path.write_text(json.dumps(row))
+    elif path.suffix == ".xml":
+        path.write_text(f"<rows><row>{as_xml(row)}</row></rows>")
+    elif path.suffix == ".parquet":
+        columns = {n: pa.array([[*v.items()]], ROLES) if is_map else [v] for n, v in row.items()}
+        pq.write_table(pa.table(columns), path)
+    else:
+        fields = [{"name": n, "type": as_avro(n, v, is_map)} for n, v in row.items()]
+        path.write_bytes(avro_bytes(fields, [row]))
+    return path
+
+
+def as_xml(value):
+    if isinstance(value, str):
+        return value
+    return "".join(f"<{name}>{as_xml(inner)}</{name}>" for name, inner in value.items())
+
+
+def as_avro(name, value, is_map):
+    if is_map:
+        return {"type": "map", "values": "string"}
+    fields = [{"name": inner, "type": "string"} for inner in value]
+    return {"type": "record", "name": name.title(), "fields": fields}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Masks a file of the folder `in`, alone or with its folder, and gives the copy's path."""
+
+    def job(how, source, policy):
+        if how in ("folder", "conversion"):
+            source = tmp_path / "in"
+        target = tmp_path / f"out{source.suffix}"
+        am.mask_files(source, target, policy, **JOBS[how])
+        return target
+
+    return job
+
+
+@pytest.mark.parametrize("how", JOBS)
+@pytest.mark.parametrize("format", NESTED)
+def test_a_misspelt_rule_below_a_kept_parent(format, how, run, key, refuses, tmp_path):
+    source = write_nested(tmp_path / f"in/a.{format}", {"home": {"road": "CANARY"}})
+    with refuses(am.PolicyError, "home.raod"):
+        run(how, source, am.Policy({"home.raod": "text"}, key, keep=["home"]))
+
+
+@pytest.mark.parametrize("format", NESTED)
+def test_a_shared_rule_that_no_table_has(format, run, key, refuses, tmp_path):
+    for table in "staff", "guests":
+        source = write_nested(tmp_path / f"in/{table}.{format}", {"home": {"road": "CANARY"}})
+    tables = {table: {"keep": ["home"]} for table in ("staff", "guests")}
+    with refuses(am.PolicyError, "home.raod"):
+        run("folder", source, am.Policy({"home.raod": "text"}, key, tables=tables))
+
+
+@pytest.mark.parametrize("how", JOBS)
+def test_a_rule_for_a_field_of_plain_text(how, run, key, refuses, tmp_path):
+    source = write(tmp_path / "in/a.jsonl", [{"body": json.dumps({"from": ADDRESS})}])
+    with refuses(am.PolicyError, "body.from"):
+        run(how, source, am.Policy({"body.from": "email"}, key, keep=["body"]))
+
+
+@pytest.mark.parametrize("how", JOBS)
+def test_a_rule_for_the_text_of_a_kept_element_is_not_ignored(how, run, key, m, tmp_path):
+    (source := tmp_path / "in/a.xml").parent.mkdir()
+    source.write_text('<rows><row><name script="Latn">Ann Canary</name></row></rows>')
+    try:
+        copy = run(how, source, am.Policy({"name.#text": "text"}, key, keep=["name"]))
+    except am.PolicyError as error:
+        assert "name.#text" in str(error) and not [*tmp_path.glob("out*")]
+    else:
+        assert am.read(copy)["name"].to_pylist() == [{"@script": "Latn", "#text": m("Ann Canary")}]
+
+
+@pytest.mark.parametrize("options", [{}, {"to": "parquet"}, {"limit": 1}], ids=str)
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_field_that_only_some_files_have(format, options, key, m, tmp_path):
+    write(tmp_path / f"in/a.{format}", [{"zip": "501", "name": "Ann"}])
+    write(tmp_path / f"in/b.{format}", [{"zip": "502", "name": "Bob", "alias": "Rob"}])
+    policy = am.Policy({"name": "text", "alias": "text"}, key, keep=["zip"])
+    am.mask_files(tmp_path / "in", tmp_path / "out", policy, **options)
+    rows = [row for path in sorted((tmp_path / "out").glob("[ab].*")) for row in load(path)]
+    expected = [{"zip": "501", "name": m("Ann")}]
+    expected += [{"zip": "502", "name": m("Bob"), "alias": m("Rob")}]
+    assert rows == expected[: options.get("limit")]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "json", "xml"])
+def test_a_field_that_first_appears_past_the_limit(format, run, key, m, tmp_path):
+    source = write(tmp_path / f"in.{format}", [{"name": "Ann"}] * 3 + [{"alias": "Rob"}])
+    policy = am.Policy({"name": "text", "alias": "text"}, key)
+    assert load(run("limit", source, policy)) == [{"name": m("Ann")}]
+
+
+@pytest.mark.parametrize("how", JOBS)
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_misspelt_context(format, how, run, key, refuses, tmp_path):
+    source = write(tmp_path / f"in/a.{format}", [{"membr": "CANARY", "day": DAY}] * 2)
+    with refuses(am.PolicyError, "member"):
+        run(how, source, am.Policy(SHIFT, key, keep=["membr"]))
+
+
+@pytest.mark.parametrize("to", [None, "parquet"])
+@pytest.mark.parametrize("rule", ["keep", "text"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_partition_is_a_context_as_a_column_is(format, rule, to, key, tmp_path):
+    def days(table):
+        return {row["member"]: row["day"] for row in table.to_pylist()}
+
+    for folder in "17", "P-23", "P%3A40":
+        write(tmp_path / f"in/member={folder}/a.{format}", [{"day": DAY}])
+    table = pa.table({"member": ["17", "P-23", "P:40"], "day": [DAY] * 3})
+    policy = am.Policy(SHIFT | {"member": rule}, key)
+    am.mask_files(tmp_path / "in", tmp_path / "out", policy, to=to)
+    assert days(am.read(tmp_path / "out")) == days(policy.mask(table))
+    am.unmask_files(tmp_path / "out", tmp_path / "back", policy)
+    assert days(am.read(tmp_path / "back")) == days(table)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_section_may_not_drop_a_context(format, run, key, refuses, tmp_path):
+    source = write(tmp_path / f"in/staff.{format}", [{"member": "17", "pin": "CANARY"}])
+    section = {"others": "drop", "columns": {"pin": {"rule": "aes", "context": "member"}}}
+    with refuses(am.PolicyError, "context"):
+        run("folder", source, am.Policy({}, key, tables={"staff": section}))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_kept_name_does_not_keep_its_twin(format, run, key, m, refuses, tmp_path):
+    source = write(tmp_path / f"in.{format}", [{"REF": "CANARY", "ref": "3"}])
+    with refuses(am.PolicyError, "REF"):
+        run("file", source, am.Policy({}, key, keep=["ref"]))
+    copy = run("file", source, am.Policy({"REF": "text"}, key, keep=["ref"]))
+    assert load(copy) == [{"REF": m("CANARY"), "ref": "3"}]
+
+
+@pytest.mark.parametrize("format", NESTED)
+def test_nested_twins(format, run, key, refuses, tmp_path):
+    row = {"home": {"ref": "3", "REF": "CANARY"}}
+    policy = am.Policy({}, key, keep=["home.ref"])
+    with refuses(am.PolicyError, "home.REF"):
+        run("file", write_nested(tmp_path / f"in.{format}", row), policy)
+    with refuses(am.PolicyError, "home.REF"):
+        policy.mask(pa.Table.from_pylist([row]))
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "kept"),
+    [
+        ("json", '{"REF":"CANARY"}\n{"ref":3}\n', "ref"),
+        ("xml", '<t><r ref="CANARY"><ref>3</ref></r></t>', "ref"),
+        (
+            "xml",
+            '<t xmlns:a="a" xmlns:b="b"><r><a:ref>3</a:ref><b:ref>CANARY</b:ref></r></t>',
+            "ref",
+        ),
+        ("xml", '<t xmlns:a="a" xmlns:b="b"><r a:ref="3" b:ref="CANARY"/></t>', "a:ref"),
+    ],
+    ids=["in another record", "an attribute", "two prefixes", "one prefix kept"],
+)
+def test_twins_of_other_kinds(format, text, kept, mask_text, refuses):
+    with refuses(am.PolicyError, "(?i)ref"):
+        mask_text(format, text, {}, keep=[kept])
+
+
+@pytest.mark.parametrize("tables", [None, {"users": {}}], ids=["flat", "tables"])
+@pytest.mark.parametrize("to", [None, "parquet", "avro", "csv"])
+def test_a_name_like_data_does_not_switch_off_a_nested_rule(to, tables, key, m, tmp_path):
+    write_nested(tmp_path / "in/users.jsonl", {"log": {"secret": "CANARY", "n20210504": "in"}})
+    policy = am.Policy({"log.secret": "text"}, key, keep=["log"], tables=tables)
+    am.mask_files(tmp_path / "in", tmp_path / "out", policy, to=to)
+    copy = str(am.read(tmp_path / "out").to_pylist())
+    assert m("CANARY") in copy and "CANARY" not in copy
+
+
+@pytest.mark.parametrize("name", [ADDRESS, "CANARY-402-1397"])
+@pytest.mark.parametrize("format", ["jsonl", "avro", "parquet", "memory"])
+def test_the_keys_of_a_map_are_a_field(format, name, key, m, refuses, tmp_path):
+    def roles(columns, **settings):
+        policy, row = am.Policy(columns, key, **settings), {"roles": {name: "Lead"}}
+        if format == "memory":
+            table = pa.table({"roles": pa.array([[(name, "Lead")]], ROLES)})
+            return dict(policy.mask(table)["roles"][0].as_py())
+        source = write_nested(tmp_path / f"in.{format}", row, is_map=True)
+        am.mask_files(source, copy := tmp_path / f"out.{format}", policy, overwrite=True)
+        return dict(load(copy)[0]["roles"])
+
+    with refuses(am.PolicyError, r"roles\.\$key"):
+        roles({"roles": "text"})
+    assert roles({"roles": "text", "roles.$key": "text"}) == {m(name): m("Lead")}
+    assert roles({"roles": "text"}, keep=["roles.$key"]) == {name: m("Lead")}
+    assert roles({"roles": "text"}, others="keep") == {name: m("Lead")}
+    assert roles({}, keep=["roles"]) == {name: "Lead"}
+    with contextlib.suppress(am.PolicyError):
+        assert name not in roles({"roles": "text"}, others="drop")
+
+
+def test_ordinary_names_and_numeric_keys_need_no_rule(mask_text, key, m):
+    template = '{"roles":{"@type":"%s","n123456":null}}'
+    assert mask_text("json", template % "Lead", {"roles": "text"}) == template % m("Lead")
+    table = pa.table({"roles": pa.array([[(3, "Lead")]], pa.map_(pa.int32(), pa.string()))})
+    assert am.Policy({"roles": "text"}, key).mask(table)["roles"][0].as_py() == [(3, m("Lead"))]
+
+
+@pytest.mark.parametrize("to", [None, "parquet"])
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        ({"name": "Ann", ADDRESS: "x"}, {"name": "text"}),
+        ({"name": "Ann", "seen": {ADDRESS: {"at": "x"}}}, {"name": "text"}),
+        ({"seen": {ADDRESS: "x"}}, {"seen": "integer", "seen.$key": "keep"}),
+    ],
+    ids=["at the top", "unmentioned", "with a bad value"],
+)
+def test_no_error_quotes_a_name_like_data(row, columns, to, mask_text, refuses):
+    with refuses((am.PolicyError, am.DataError)):
+        mask_text("json", json.dumps(row), columns, to=to)
+
+
+@pytest.mark.parametrize("place", [ADDRESS, f"{ADDRESS}/part"], ids=["file", "folder"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_personal_file_name_is_subject_to_others(format, place, run, key, refuses, tmp_path):
+    source = write(tmp_path / f"in/{place}.{format}", [{"name": "Ann"}])
+    for others in "error", "drop":
+        with refuses(am.PolicyError, r"\$file"):
+            run("folder", source, am.Policy({"name": "text"}, key, others=others))
+    for settings in {"keep": ["$file"]}, {"others": "keep"}:
+        policy = am.Policy({"name": "text"}, key, **settings)
+        am.mask_files(tmp_path / "in", tmp_path / "out", policy, overwrite=True)
+        assert (tmp_path / f"out/{place}.{format}").is_file()
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "csv.gz"])
+def test_a_rule_masks_the_names_of_files_and_folders(format, key, m, tmp_path):
+    def names(spell):
+        places = [spell(ADDRESS), f"{spell('Ann Canary')}/{spell('inbox')}"]
+        return {f"mail/year=2021/{place}.{format}" for place in places}
+
+    def found(folder):
+        paths = (tmp_path / folder).rglob(f"[!_.]*.{format}")
+        return {path.relative_to(tmp_path / folder).as_posix() for path in paths}
+
+    for name in names(str):
+        write(tmp_path / "in" / name, [{"name": "Ann"}])
+    policy = am.Policy({"name": "text", "$file": "text"}, key, keep=["year"], tables={"mail": {}})
+    am.mask_files(tmp_path / "in", copy := tmp_path / "out", policy)
+    assert found("out") == names(m)
+    assert not any(b"canary" in (copy / name).read_bytes().lower() for name in files(copy))
+    am.unmask_files(copy, tmp_path / "back", policy)
+    assert found("back") == names(str)
+    assert all(load(tmp_path / "back" / name) == [{"name": "Ann"}] for name in names(str))
+
+
+@pytest.mark.parametrize("values", [["yes", "no"], [0, 1]], ids=str)
+def test_a_shuffle_that_moves_no_value_is_refused(values, key):
+    table, refused = pa.table({"smoker": values}), 0
+    for scope in "abcdefghijklmnop":
+        rule = {"rule": "prefix", "values": values, "scope": scope}
+        try:
+            assert am.Policy({"smoker": rule}, key).mask(table)["smoker"].to_pylist() != values
+        except am.PolicyError as error:
+            assert "scope" in str(error)
+            refused += 1
+            with pytest.raises(am.PolicyError, match="scope"):
+                am.mask(values, rule, key)
+    assert 0 < refused < 16
+
+
+def test_json_booleans_under_aes_have_one_length(mask_text):
+    text, rules = '{"smoker":true}\n{"smoker":false}\n', {"smoker": "aes"}
+    masked = mask_text("json", text, rules)
+    yes, no = (json.loads(line)["smoker"] for line in masked.splitlines())
+    assert len(yes) == len(no) and yes.count("=") == no.count("=")
+    assert mask_text("json", masked, rules, job=am.unmask_files) == text
+
+
+@pytest.mark.parametrize(
+    "option", [{"deterministic": True}, {"format": "spark"}, {"format": "tink"}]
+)
+def test_json_booleans_that_would_show_are_refused(option, mask_text, refuses):
+    with refuses((am.PolicyError, am.DataError), "smoker"):
+        mask_text("json", '{"smoker":true}', {"smoker": {"rule": "aes", **option}})
+
+
+@pytest.mark.parametrize("format", ["spark", "tink"])
+def test_typed_booleans_that_would_show_are_refused(format, mask_text, key, refuses):
+    rules, table = {"smoker": {"rule": "aes", "format": format}}, pa.table({"smoker": [True]})
+    pq.write_table(table, parquet := io.BytesIO())
+    avro = avro_bytes([{"name": "smoker", "type": "boolean"}], table.to_pylist())
+    for kind, data in ("parquet", parquet.getvalue()), ("avro", avro):
+        with refuses(am.PolicyError, "smoker"):
+            mask_text(kind, data, rules)
+    with refuses(am.PolicyError, "smoker"):
+        am.Policy(rules, key).mask(table)
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("json", '{"name:CANARY,"zip":"1"}'),
+        ("xml", "<t><r><nameCANARY</name></r></t>"),
+        ("xml", "<t><r><nameCANARY/name><zip>1</zip></r></t>"),
+        ("xml", "<t><r><name=CANARY/></r></t>"),
+        ("xml", '<t><r name"CANARY"zip="1"/></t>'),
+    ],
+)
+def test_a_damaged_name_is_not_quoted(format, text, mask_text, refuses, tmp_path):
+    with refuses((am.PolicyError, am.DataError)):
+        mask_text(format, text, {"name": "text"}, keep=["zip"])
+    with refuses((am.PolicyError, am.DataError)):
+        am.scan(tmp_path / f"in.{format}")
+
+
+def manifest(folder):
+    return "".join(path.read_text() for path in folder.glob("_arrowmask*"))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_copy_lacks_the_size_and_time_of_its_source(format, run, key, tmp_path):
+    source = write(tmp_path / f"in/a.{format}", [{"note": f"{n} " * 99} for n in range(99)])
+    os.utime(source, (1_620_086_400, 1_620_086_400))
+    copy = run("folder", source, am.Policy({"note": "hash"}, key))
+    assert "complete" in manifest(copy)
+    assert not re.search(rf"1620086400|2021-05-0|\b{source.stat().st_size}\b", manifest(copy))
+    assert all(path.stat().st_mtime > 1_700_000_000 for path in copy.iterdir())
+
+
+def test_what_a_manifest_says_of_the_path_depends_on_the_key(key, tmp_path):
+    def digests(folder, key):
+        write(tmp_path / folder / "a.csv", [{"zip": "501", "name": "Ann"}])
+        copy = tmp_path / f"{folder}-{key.fingerprint}"
+        am.mask_files(tmp_path / folder, copy, am.Policy({}, key, keep=["zip", "name"]))
+        assert "canary" not in manifest(copy)
+        return set(re.findall(r"[\w+/]{16,}", manifest(copy)))
+
+    under_any_key = digests("canary", key) & digests("canary", am.Key.from_hex("ab" * 32))
+    assert under_any_key <= digests("other", key)
+
+
+def test_files_are_not_written_in_the_order_of_their_clear_names(key, m, tmp_path):
+    members = [str(member) for member in range(100, 160)]
+    for member in members:
+        write(tmp_path / f"in/member={member}/a.csv", [{"name": "Ann Lee"}] * 200)
+    policy = am.Policy({"member": "integer", "name": "text"}, key)
+    am.mask_files(tmp_path / "in", copy := tmp_path / "out", policy, threads=1)
+    folders = [f"member={member}" for member in m(members, "integer")]
+    for below in "", "a.csv":
+        times = [(copy / folder / below).stat().st_mtime_ns for folder in folders]
+        assert len(set(times)) < 3 or times != sorted(times)
+    assert re.findall(r"member=\d+", manifest(copy)) != folders

@@ -1,0 +1,69 @@
+"""What version 0.1.0 wrote still unmasks, though masking now refuses its source or differs.
+
+Each folder in `released` holds a source, a policy, and what that version made of them under the
+public test key. Folders are only ever added, and none is masked again.
+"""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import arrowmask as am
+
+RELEASED = Path(__file__).with_name("released")
+# That version refused these as lone files.
+IN_FOLDERS_ONLY = [
+    "misspelt-nested-rule",
+    "text-of-a-kept-element",
+    "misspelt-context",
+    "partition-as-context",
+]
+ALSO_ALONE = [
+    "twins",
+    "map-keys-in-parquet",
+    "map-keys-in-json",
+    "personal-file-name",
+    "shuffle-that-moves-nothing",
+    "deterministic-json-booleans",
+    "randomised-json-booleans",
+    "spark-booleans",
+    "stray-quotes",
+]
+CASES = IN_FOLDERS_ONLY + ALSO_ALONE
+
+
+def content(path):
+    if path.suffix != ".parquet":
+        return path.read_bytes()
+    table = pq.ParquetFile(path).read()
+    return table.schema.types, table.to_pylist()
+
+
+def data_files(folder):
+    return [path for path in folder.rglob("*.*") if not path.name.startswith(("_", "."))]
+
+
+def contents(folder):
+    return {path.relative_to(folder): content(path) for path in data_files(folder)}
+
+
+def test_every_folder_is_tested():
+    assert {path.parent.name for path in RELEASED.glob("*/policy.toml")} == set(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_released_folder_unmasks_to_its_source(name, key, tmp_path):
+    case = RELEASED / name
+    am.unmask_files(case / "masked", tmp_path / "back", case / "policy.toml", key=key)
+    assert contents(tmp_path / "back") == contents(case / "clear") != {}
+
+
+@pytest.mark.parametrize("name", ALSO_ALONE)
+def test_a_released_file_unmasks_without_a_manifest(name, key, tmp_path):
+    case = RELEASED / name
+    [clear], [masked] = data_files(case / "clear"), data_files(case / "masked")
+    lone, back = shutil.copy(masked, tmp_path), tmp_path / f"back{masked.suffix}"
+    am.unmask_files(lone, back, case / "policy.toml", key=key)
+    assert content(back) == content(clear)
