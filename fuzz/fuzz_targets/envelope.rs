@@ -1,7 +1,7 @@
 //! Encrypted files. One that starts with a line of JSON is a blob, and that is its `encryptiondata`.
 #![no_main]
 
-use arrowmask::fuzzing::decrypted;
+use arrowmask_fuzz::inner::decrypted;
 use arrowmask_fuzz::{key, tolerate_library_panics};
 
 libfuzzer_sys::fuzz_target!(init: tolerate_library_panics(), |input: &[u8]| {

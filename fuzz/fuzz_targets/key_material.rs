@@ -1,8 +1,8 @@
 //! Parquet's key material, Tink's keysets and RSA keys in PEM. Nothing is fetched.
 #![no_main]
 
-use arrowmask::fuzzing::{key_from_material, keyring_with_file};
-use arrowmask::rules::Rule;
+use arrowmask_core::rules::Rule;
+use arrowmask_fuzz::inner::{key_from_material, keyring_with_file};
 use arrowmask_fuzz::key;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use arrowmask::fuzzing::Vault;
-use arrowmask::key::{Keyring, Notebook};
-use arrowmask::{Error, Result};
+use arrowmask_core::key::{Keyring, Notebook};
+use arrowmask_core::{Error, Result};
+use arrowmask_storage::azure::Vault;
 use zeroize::Zeroizing;
 
 struct Secrets(String);

@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use arrowmask::Policy;
-use arrowmask::fuzzing::reply;
+use arrowmask_core::Policy;
+use arrowmask_fuzz::inner::reply;
 use serde_json::Value;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {

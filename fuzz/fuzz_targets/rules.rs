@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use arrowmask::rules::{Action, Batch, Replace, Reversal};
-use arrowmask::{Direction, Policy};
+use arrowmask_core::rules::{Action, Batch, Replace, Reversal};
+use arrowmask_core::{Direction, Policy};
 
 const RULES: &str = include_str!("../rules.toml");
 
@@ -23,7 +23,7 @@ fn apply(rule: &dyn Replace, direction: Direction, values: &[&[u8]]) -> Vec<Opti
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((choice, text)) = input.split_first() else { return };
-    let entries = POLICIES[usize::from(choice >> 7)].columns.entries();
+    let entries = POLICIES[usize::from(choice >> 7)].top.entries();
     let entry = &entries[usize::from(choice & 127) % entries.len()];
     let Action::Replace(rule) = &entry.rule.action else { return };
     let values: Vec<&[u8]> = text.split(|&byte| byte == b'\n').take(8).collect();

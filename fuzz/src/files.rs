@@ -1,11 +1,13 @@
 //! Masks, unmasks and converts a file in a temporary folder.
 
 use std::fs;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use arrowmask::files::{Job, Options, Request, Verb};
-use arrowmask::key::Keyring;
-use arrowmask::{Policy, Result};
+use arrowmask_core::key::Keyring;
+use arrowmask_core::policy::{Entry, Others, ReadOptions, TablePolicy};
+use arrowmask_core::rules::Rule;
+use arrowmask_core::{Policy, Result};
+use arrowmask_engine::files::{Job, Options, Request, Verb};
 
 /// The first can be undone.
 const POLICIES: [&str; 2] = [
@@ -28,25 +30,36 @@ const POLICIES: [&str; 2] = [
     m = "hash""#,
 ];
 
-/// The same under `others = "keep"`, with no column required.
-static LENIENT: LazyLock<[Policy; 2]> =
-    LazyLock::new(|| POLICIES.map(|toml| crate::policy(toml).only(&|_| true)));
+static MASKING: LazyLock<[Policy; 2]> =
+    LazyLock::new(|| POLICIES.map(|toml| lenient(toml, |entry| entry.rule.clone())));
+
+/// Changes no value, and takes the same objects for maps as the first policy.
+static KEEPING: LazyLock<Policy> = LazyLock::new(|| lenient(POLICIES[0], |_| Rule::keep()));
+
+/// A policy under `others = "keep"` whose entries are shared, so that no file has to have them.
+fn lenient(toml: &str, rule: impl Fn(&Entry) -> Arc<Rule>) -> Policy {
+    let mut policy = crate::policy(toml);
+    let optional = |entry: &Entry| Entry { rule: rule(entry), is_shared: true, ..entry.clone() };
+    let entries = policy.top.entries().iter().map(optional).collect();
+    policy.top = Arc::new(TablePolicy::new(entries, Others::Keep, policy.top.on_error));
+    policy
+}
 
 /// The first byte of `input` chooses the policy and the options, and the rest is the file.
 pub fn check(format: &str, input: &[u8]) {
     let Some((choice, file)) = input.split_first() else { return };
     let has = |bit: u8| choice >> bit & 1 == 1;
-    let options = Options {
-        no_header: has(1),
-        short_rows: has(2),
+    let read = ReadOptions {
+        header: has(1).then_some(false),
+        short_rows: has(2).then_some(true),
         escape: has(3).then(|| "\\".into()),
         null: has(4).then(|| "NA".into()),
         row_tag: has(1).then(|| "row".into()),
-        infer: has(5),
-        limit: has(6).then_some(2),
-        ..Options::default()
+        infer: has(5).then_some(true),
+        ..ReadOptions::default()
     };
-    let policy = &LENIENT[usize::from(has(0))];
+    let options = Options { read, limit: has(6).then_some(2), ..Options::default() };
+    let policy = &MASKING[usize::from(has(0))];
     let run =
         |verb, policy: &Policy, file: &[u8], to| run(verb, policy, &options, file, format, to);
     let other = if format == "json" { "csv" } else { "jsonl" };
@@ -58,7 +71,7 @@ pub fn check(format: &str, input: &[u8]) {
         return;
     }
     let restored = run(Verb::Unmask, policy, &masked, format);
-    let read = |file: &[u8]| run(Verb::Mask, &policy.only(&|_| false), file, other).ok();
+    let read = |file: &[u8]| run(Verb::Mask, &KEEPING, file, other).ok();
     if let Some(before) = read(file) {
         let after = read(&restored.expect("what was masked does not unmask"));
         assert_eq!(

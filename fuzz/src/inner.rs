@@ -1,16 +1,17 @@
-//! The ways in that the `fuzz` crate needs and no interface gives without a network.
+//! Ways in that no interface gives without a network.
 
-use crate::files::encryption::{Keys, Opener, decrypt};
-use crate::files::store::{Input, Location};
-use crate::key::Keyring;
-pub use crate::key::vault::Vault;
-use crate::serve::function::{Audit, Function};
-use crate::{Key, Policy, Result};
+use arrowmask_cli::serve::function::{Audit, Function};
+use arrowmask_core::key::Keyring;
+use arrowmask_core::{Key, Policy, Result};
+use arrowmask_engine::files::encryption::decrypt;
+use arrowmask_engine::formats::Opener;
+use arrowmask_storage::envelope::Keys;
+use arrowmask_storage::store::{Input, Location};
 
 /// Calls `work` with an opener that has `key`, and no folder to look for key material in.
 fn with_opener<T>(key: &Key, work: impl FnOnce(&Opener) -> T) -> T {
     let keys = Keys { masters: vec![key.clone().into()], ..Keys::default() };
-    work(&Opener { keys: &keys, location: &Location::Pipe })
+    work(&Opener { keys: &keys, location: Location::Pipe })
 }
 
 /// Decrypts a file, or a blob that has this `encryptiondata`.

@@ -1,11 +1,12 @@
 //! What the targets share.
 
 pub mod files;
+pub mod inner;
 
 use std::panic;
 
-use arrowmask::key::Keyring;
-use arrowmask::{Key, Policy};
+use arrowmask_core::key::Keyring;
+use arrowmask_core::{Key, Policy};
 
 /// The key that `seeds.py` encrypts with.
 pub fn key() -> Key {
