@@ -257,7 +257,7 @@ def test_the_report_shows_options_and_opens_with_what_is_clear(key):
     assert columns["ticket"]["options"]["regex"] == r".* no (\d+)"
     assert columns["pin"]["options"]["scope"] == "tills" and "key" not in columns["pin"]["options"]
     assert "aisle" in found["clear"] and "pin" not in found["clear"]
-    assert r".* no (\d+)" in page and page.index("aisle") < re.search(r"\bpin\b", page).start()
+    assert r".* no (\\d+)" in page and page.index("aisle") < re.search(r"\bpin\b", page).start()
     assert NEW_KEY.expose_hex() not in page + verification.to_json()
 
 

@@ -190,7 +190,8 @@ def verify_with(key, tmp_path):
 @pytest.mark.parametrize("column", RULES)
 @pytest.mark.parametrize("place", PLACES)
 def test_a_value_that_stands_outside_the_cells(place, column, verify_with):
-    assert verify_with(place, HARMLESS).failures == []
+    # Masking writes no title, so any at all fails a copy.
+    assert len(verify_with(place, HARMLESS).failures) == place.startswith("title")
     assert_found(verify_with(place, LEAKS[column]), PLACES[place][2], column)
 
 

@@ -143,10 +143,20 @@ def test_json_keys_that_are_data_are_not_printed(tmp_path):
 
 def test_a_first_row_that_is_no_header_is_not_printed(tmp_path):
     (path := tmp_path / "rows.csv").write_text("".join(f"{n},{EMAILS[n]}\n" for n in ROWS))
-    with pytest.raises(am.Error, match="header") as caught:
-        am.scan(path)
-    assert MARK not in str(caught.value)
-    assert list(rules(am.scan(path, header=False)).values())[1] == "email"
+    draft = am.scan(path)
+    assert "header = false" in str(draft) and MARK not in str(draft)
+    assert rules(draft)["_c1"] == "email"
+
+
+def test_a_first_row_of_names_and_places_is_asked_about(tmp_path, key):
+    (path := tmp_path / "rows.csv").write_text("Ann Canary,York\nBob Ray,Bath\nCy Dee,Hull\n")
+    shared = am.Policy({"phone": "phone"}, key, others="keep", tables={"rows": {}, "more": {}})
+    for job in [lambda: am.scan(path), lambda: am.mask_files(path, tmp_path / "out.csv", shared)]:
+        with pytest.raises(am.Error, match="header = false") as caught:
+            job()
+        assert "Canary" not in str(caught.value)
+    path.write_text("Name,Town\nBob Ray,Bath\nCy Dee,Hull\n")
+    assert "Name" in rules(am.scan(path))
 
 
 @pytest.mark.parametrize("format", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y"])

@@ -67,7 +67,7 @@ def test_read_and_decrypt(cli, shared, folder, name):
 
 @pytest.mark.parametrize("prefix", [None, "other"])
 def test_a_missing_or_wrong_aad_prefix(shared, prefix):
-    with pytest.raises(am.BadKeyError, match="aad-prefix"):
+    with pytest.raises(am.BadKeyError, match="aad_prefix"):
         am.read(path(shared, "", IN_BOTH[-1]), key=keys(""), aad_prefix=prefix)
 
 

@@ -56,7 +56,7 @@ def test_encodings_stay(encoding, option, mask_text, m):
 def test_a_masked_letter_that_the_encoding_lacks(mask_text, refuses, m):
     names = [f"Šimek{number}" for number in range(50)]
     data = "\n".join(["name", *names]).encode("cp1252")
-    with refuses(am.DataError, "output-encoding"):
+    with refuses(am.DataError, "output_encoding"):
         mask_text("csv", data, NAME, encoding="cp1252")
     masked = mask_text("csv", data, NAME, encoding="cp1252", output_encoding="utf-8")
     assert masked.decode().split() == ["name", *m(names)]
@@ -116,9 +116,9 @@ def test_a_row_of_empty_texts_is_a_row(tmp_path):
 
 
 def test_no_header(mask_text, m, refuses):
-    with refuses(am.PolicyError, "no-header"):
+    with refuses(am.PolicyError, "header = false"):
         mask_text("csv", "1,CANARY\n2,Bob\n", NAME)
-    with refuses(am.PolicyError, "no-header"):
+    with refuses(am.PolicyError, "header = false"):
         mask_text("csv", "1,CANARY,\n2,Bob,\n", NAME)
     masked = mask_text("csv", "1,Ann\n2,Bob\n", {"_c1": "text"}, keep=["_c0"], header=False)
     assert masked == f"1,{m('Ann')}\n2,{m('Bob')}\n"

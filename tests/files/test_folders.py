@@ -235,7 +235,7 @@ def test_one_policy_for_a_database(tmp_path, out, key, m):
     assert load(tmp_path / "back/part-0.parquet") == [{"buyer": "17"}]
 
     stranger = write(tmp_path / "sales.csv", [{"buyer": "17"}])
-    with pytest.raises(am.PolicyError, match="--table"):
+    with pytest.raises(am.PolicyError, match="set `table`"):
         am.mask_files(stranger, tmp_path / "x.csv", policy)
     assert am.mask_files(stranger, tmp_path / "x.csv", policy, table="orders").rows == 1
 
@@ -257,9 +257,9 @@ def test_a_shared_column_that_no_table_has_is_refused(name, tmp_path, out, key, 
     write(tmp_path / "in/d/land=NL/0.parquet", [{"total": "1"}])
     shared, tables = {"id": "integer", "land": "text", "total": "drop"}, {"c": {}, "d": {}}
     policy = am.Policy(shared | {name: "email"}, key, others="keep", tables=tables)
-    with refuses(am.PolicyError, f"{name}.*no table has"):
+    with refuses(am.PolicyError, f"{name}.*(no such|such a) column"):
         am.mask_files(tmp_path / "in", out, policy)
-    assert "no table has" in str(am.check(tmp_path / "in", policy))
+    assert name in {problem.column for problem in am.check(tmp_path / "in", policy).problems}
 
 
 def test_a_shared_column_may_be_in_a_table_that_is_not_there(tmp_path, out, key):

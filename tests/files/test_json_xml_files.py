@@ -166,19 +166,14 @@ def test_an_xml_id_is_a_field(mask_text, refuses):
         mask_text("xml", '<a><row xml:id="ann.canary"><name>Ann</name></row></a>', NAME)
 
 
-@pytest.mark.parametrize(
-    ("row", "target", "tag"),
-    [
-        ("<row><name>CANARY</name></row>", "out.csv", "Row"),
-        ('<row a:v="1" b:v="2"><name>CANARY</name></row>', "out.json", "row"),
-    ],
-    ids=["a row tag that matches nothing", "attributes of one local name"],
-)
-def test_a_conversion_that_would_lose_xml_values(row, target, tag, key, refuses, tmp_path):
+def test_a_conversion_loses_no_xml_value(key, refuses, tmp_path):
+    row = '<row a:v="1" b:v="2"><name>CANARY</name></row>'
     (tmp_path / "in.xml").write_text(f'<rows xmlns:a="urn:a" xmlns:b="urn:b">{row}</rows>')
     policy = am.Policy(NAME, key, others="keep")
     with refuses((am.PolicyError, am.DataError)):
-        am.mask_files(tmp_path / "in.xml", tmp_path / target, policy, row_tag=tag)
+        am.mask_files(tmp_path / "in.xml", tmp_path / "out.csv", policy, row_tag="Row")
+    am.mask_files(tmp_path / "in.xml", tmp_path / "out.json", policy)
+    assert {"1", "2"} < set(json.loads((tmp_path / "out.json").read_text()).values())
 
 
 @pytest.mark.parametrize("value", ["Zoë&#10;Åse&#13;", "Zo&#235;\0"])

@@ -180,7 +180,7 @@ def test_footer_metadata_follows_the_schema(mask_parquet, tmp_path):
     footer = mask_parquet(table, {"id": "aes", "gone": "drop"}).metadata.metadata
     written = json.loads(footer[spark.encode()])["fields"]
     assert {field["name"]: field["type"] for field in written} == {"id": "binary", "kept": "long"}
-    assert footer[b"owner"] == b"sales"
+    assert b"owner" not in footer
     assert list(pd.read_parquet(tmp_path / "out.parquet").dtypes) == [object, "int64"]
 
 
@@ -226,6 +226,10 @@ def avro(data):
     return fastavro.reader(io.BytesIO(data))
 
 
+def canonical(reader):
+    return fastavro.schema.to_parsing_canonical_form(reader.writer_schema)
+
+
 def test_avro_types_and_nesting(mask_text, m):
     rules = dict.fromkeys(["id", "whole", "fixed", "either"], "integer")
     rules |= {"guid": "uuid", "tags": "text", "map": "text", "home.street": "text"}
@@ -235,7 +239,7 @@ def test_avro_types_and_nesting(mask_text, m):
     changed |= {name: Decimal(m(int(RECORD[name]), "integer")) for name in ("whole", "fixed")}
     changed |= {"guid": uuid.UUID(m(str(RECORD["guid"]), "uuid")), "map": {"k": m("Ann")}}
     assert list(avro(masked)) == [RECORD | changed | {"home": {"street": m("Main"), "no": 1}}]
-    assert avro(masked).metadata.items() >= avro(data).metadata.items()
+    assert canonical(avro(masked)) == canonical(avro(data))
     back = mask_text("avro", masked, rules, others="keep", job=am.unmask_files)
     assert list(avro(back)) == [RECORD]
 
@@ -253,7 +257,7 @@ def test_an_avro_date_is_masked_as_a_date(mask_text, m):
     data = avro_bytes(FIELDS, [RECORD, RECORD | {"day": None}])
     masked = avro(mask_text("avro", data, {"day": "date"}, others="keep"))
     assert [record["day"] for record in masked] == [m(DAY, "date"), None]
-    assert masked.metadata["avro.schema"] == avro(data).metadata["avro.schema"]
+    assert canonical(masked) == canonical(avro(data))
 
 
 def test_avro_drops_from_one_use_of_a_named_type(mask_text):
@@ -262,9 +266,10 @@ def test_avro_drops_from_one_use_of_a_named_type(mask_text):
         assert list(avro(masked)) == [{k: v for k, v in RECORD.items() if k != "home"} | home]
 
 
-def test_an_avro_enum_cannot_be_masked_as_text(mask_text, refuses):
-    with refuses(am.PolicyError, "colour"):
-        mask_text("avro", avro_bytes(FIELDS, [RECORD]), {"colour": "text"}, others="keep")
+def test_a_masked_avro_enum_becomes_text(mask_text, m):
+    masked = mask_text("avro", avro_bytes(FIELDS, [RECORD]), {"colour": "text"}, others="keep")
+    assert [record["colour"] for record in avro(masked)] == [m(RECORD["colour"])]
+    assert RECORD["colour"] not in avro(masked).metadata["avro.schema"]
 
 
 def test_an_avro_union_has_no_parquet_form(mask_text, refuses):

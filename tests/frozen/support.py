@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from frozen.check import FILES, VECTORS, Sheet, table_rules
+from frozen.check import FILES, VECTORS, Sheet, as_in_format_1, table_rules
 from rules.typed import stored
 
 
@@ -36,7 +36,7 @@ def frozen_table(name):
     clear, masked = (
         pq.read_table(FILES / f"{name}-{state}.parquet") for state in ("clear", "masked")
     )
-    return Sheet(table_rules(name), exactly(clear), exactly(masked)), clear, masked
+    return Sheet(as_in_format_1(table_rules(name)), exactly(clear), exactly(masked)), clear, masked
 
 
 def as_toml(rules):

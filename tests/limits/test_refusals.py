@@ -44,8 +44,8 @@ def test_nesting_is_refused_one_level_past_the_limit(to, capped, refused):
 
 def test_too_many_fields_to_convert(refused):
     wide = dict.fromkeys(map(str, range(1000)), 1)
-    refused("100,000 columns", "json", json.dumps(dict.fromkeys(range(100_001))).encode(), "csv")
-    refused("100,000 columns", "json", json.dumps(dict.fromkeys(range(101), wide)).encode(), "csv")
+    for row in [dict.fromkeys(range(100_001)), dict.fromkeys(range(101), wide)]:
+        refused("100,000 columns", "json", json.dumps({"name": "Ann"} | row).encode(), "csv")
 
 
 ROW = record("Row", name="string")

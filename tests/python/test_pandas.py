@@ -146,7 +146,9 @@ def test_an_index_that_holds_data_is_a_column(index, name, key):
 def test_stamps_ride_in_attrs(key):
     frame = pd.DataFrame({"a": ["Mira"], "b": ["Anna"]})
     frame.attrs["source"] = "crm"
-    first, second = (am.Policy({name: "text"}, key, others="keep") for name in "ab")
+    first, second = (
+        am.Policy({name: "text"}, key, others="keep", keep_metadata=["source"]) for name in "ab"
+    )
     masked = second.mask(first.mask(frame))
     assert frame.attrs == {"source": "crm"}
     with pytest.raises(am.Error) as caught:

@@ -17,7 +17,7 @@ SIV = {"rule": "aes", "deterministic": True}
     [
         (["Mira", None], pl.String, "text", pl.String),
         ([4242, None], pl.Int16, "integer", pl.Int16),
-        ([4242, None], pl.Int16, {"rule": "prefix", "values": [4242, 19]}, pl.Int16),
+        ([4242, None], pl.Int16, {"rule": "prefix", "values": [4242, 19, 7, 8, 9]}, pl.Int16),
         ([BIRTH, None], pl.Date, "date", pl.Date),
         ([4242, None], pl.Int64, "hash", pl.String),
         ([4242, None], pl.Int64, "null", pl.Int64),

@@ -78,10 +78,10 @@ def test_typed_cells(key, rule, value, kind, name, spelling, payload):
 
 def test_spark_cells_spell_other_types_as_text(key):
     values = [-42, Decimal("-0.50"), True, datetime.date(2024, 2, 29)]
-    for value, text in zip(values, [b"-42", b"-0.50", b"true", b"2024-02-29"], strict=True):
-        cell = am.mask(pa.array([value]), SPARK, key)[0].as_py()
+    for value, text in zip(values, [b"-42", b"-0.50", b"true ", b"2024-02-29"], strict=True):
+        cell = am.mask(pa.array([value]), SPARK | {"pad_booleans": True}, key)[0].as_py()
         assert aes.unseal(cell, SPARK, raw(key)) == (None, text)
-    for value in [1.5, MOMENT]:
+    for value in [1.5, MOMENT, True]:
         with pytest.raises(am.PolicyError):
             am.mask(pa.array([value]), SPARK, key)
 

@@ -175,7 +175,7 @@ def test_prefix_over_integers_and_long_lists(key):
         {"rule": "fpe", "alphabet": string.digits, "tweak": "", "skip": ""},
         {"rule": "fpe", "cipher": "ff3-1", "tweak": "00" * 7},
         {"rule": "fpe", "pad": "0", "pad_to": 6},
-        {"rule": "prefix", "values": [7, 5550101]},
+        {"rule": "prefix", "values": [7, 8, 9, 10, 5550101]},
         {"rule": "aes", "format": "arrowmask"},
         {"rule": "aes", "context": "id", "scope": "hr", "deterministic": False},
         {"rule": "aes", "type": "string"},
@@ -196,7 +196,8 @@ def test_stamps(key, rule):
 def test_the_order_of_listed_values_does_not_change_the_stamp(key):
     clear = pa.table({"v": ["7", "10"]})
     one, other = (
-        am.Policy({"v": {"rule": "prefix", "values": v}}, key) for v in ([7, 10], ["10", "7"])
+        am.Policy({"v": {"rule": "prefix", "values": v}}, key)
+        for v in ([7, 10, 1, 2], ["10", "7", "2", "1"])
     )
     assert other.unmask(one.mask(clear)) == clear
 

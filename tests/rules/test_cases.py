@@ -101,7 +101,7 @@ def test_keys_matter(key, rule):
         ("fpe", "CANARY-77§"),
         ("prefix", "CANARY-77§"),
         ("prefix", "55٤٢"),
-        ({"rule": "prefix", "values": ["555010", "b"]}, "CANARY-77§"),
+        ({"rule": "prefix", "values": ["555010", *"bcde"]}, "CANARY-77§"),
         ({"rule": "text", "alphabet": string.digits}, "CANARY-77§"),
         ({"rule": "pattern", "regex": "55([0-9]+)"}, "CANARY-77§"),
         ({"rule": "pattern", "regex": "55([0-9]+)"}, "555010 CANARY"),

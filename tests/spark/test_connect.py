@@ -4,6 +4,7 @@ import pytest
 
 TESTS = [
     "test_frames.py::test_order_types_and_nullability_survive_empty_partitions",
+    "test_frames.py::test_comments_are_left_out_at_any_depth",
     "test_frames.py::test_comments_and_lengths_survive",
     "test_frames.py::test_odd_column_names",
     "test_frames.py::test_a_masked_context_is_unmasked_first[pandas_udf]",

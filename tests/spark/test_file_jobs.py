@@ -70,8 +70,10 @@ def test_an_executors_error_is_the_one_that_one_machine_raises(
 
 def test_a_job_with_nothing_left_to_do_finishes(spark, people_in, people_policy, tmp_path):
     source, manifest = people_in("csv"), tmp_path / "masked/_arrowmask.json"
-    ams.mask_files(spark, source, manifest.parent, people_policy)
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"complete": False}))
+    (damaged := source / "z.parquet").write_bytes(b"PAR1")
+    with pytest.raises(am.DataError):
+        ams.mask_files(spark, source, manifest.parent, people_policy)
+    damaged.unlink()
     assert ams.mask_files(spark, source, manifest.parent, people_policy)[:2] == (0, 3)
     assert json.loads(manifest.read_text())["complete"]
 
@@ -126,3 +128,16 @@ def test_tasks_keep_the_order_and_weigh_about_the_same(sizes):
     if len(set(sizes)) > 1:
         assert tasks[0] == items[:1]
     assert len({len(task) for task in tasks[1:-1]}) <= 1
+
+
+def test_a_field_that_only_a_late_file_has_is_surveyed_on_executors(spark, key, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    for number in range(20):
+        (source / f"{number:02}.json").write_text(json.dumps({"name": "Ann"}))
+    policy = am.Policy({"name": "text", "phone": "phone"}, key)
+    with pytest.raises(am.PolicyError, match="phone"):
+        ams.mask_files(spark, source, tmp_path / "out", policy)
+    assert not (tmp_path / "out").exists()
+    (source / "19.json").write_text(json.dumps({"name": "Bob", "phone": "555 0101"}))
+    assert ams.mask_files(spark, source, tmp_path / "out", policy).files == 20
+    assert json.loads((tmp_path / "out/19.json").read_text())["phone"] != "555 0101"

@@ -80,10 +80,19 @@ def test_order_types_and_nullability_survive_empty_partitions(spark, key, apply)
     ]
 
 
+def test_comments_are_left_out_at_any_depth(spark, key, tmp_path):
+    schema = "a string comment 'CANARY', b int comment 'CANARY', c struct<d: int comment 'CANARY'>"
+    df = spark.createDataFrame([("Mira", 1, (2,))], schema)
+    masked = am.Policy({"a": "text"}, key, others="keep").mask(df)
+    masked.write.parquet(str(tmp_path / "out"))
+    assert "CANARY" not in masked.schema.json() and masked.first()[1:] == (1, (2,))
+    assert not any(b"CANARY" in path.read_bytes() for path in tmp_path.glob("out/*.parquet"))
+
+
 def test_comments_and_lengths_survive(spark, key):
     limited = {"comment": "given name", "__CHAR_VARCHAR_TYPE_STRING": "varchar(4)"}
     df = spark.range(1).select(*(F.lit("Mira").alias(n, metadata=limited) for n in "abc"))
-    policy = am.Policy({"a": "text", "b": "aes"}, key, keep=["c"])
+    policy = am.Policy({"a": "text", "b": "aes"}, key, keep=["c"], keep_metadata=["comment"])
     masked = policy.mask(df)
     text, encrypted, kept = (dict(field.metadata) for field in masked.schema)
     assert "stamp" in json.loads(text.pop("arrowmask"))[""]

@@ -38,7 +38,7 @@ def people(spark):
 
 
 def test_nested_leaves_are_masked_as_in_arrow_and_come_back(people, route, key, to_arrow):
-    policy = am.Policy(RULES, key, others="keep")
+    policy = am.Policy(RULES, key, others="keep", keep_metadata=["comment"])
     masked = policy.mask(people)
     assert masked.collect() != people.collect()
     assert to_arrow(masked).to_pylist() == policy.mask(to_arrow(people)).to_pylist()

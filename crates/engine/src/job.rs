@@ -214,6 +214,10 @@ impl Masking {
 
     /// Gives the masked table, and the names of the metadata that it is left without.
     fn apply(&self, table: Table, binder: &mut Binder) -> Result<(Table, BTreeSet<String>)> {
+        if let Some(selection) = &self.selection {
+            // While the columns that a misspelt name may mean are still there.
+            selection.positions(&table.schema)?;
+        }
         let plan = Plan::new(binder, &table.schema, &[])?;
         let left_out = plan.metadata_left_out.clone();
         let masked = table.map(plan.output().clone(), move |batch| plan.apply(&batch));

@@ -2,7 +2,7 @@
 
 mod callers;
 pub(crate) mod command;
-pub(crate) mod function;
+pub mod function;
 mod http;
 mod listener;
 mod metrics;
@@ -51,7 +51,7 @@ impl Server {
 }
 
 /// A request that gets no answer but this. The text never holds a value.
-pub(crate) struct Refusal {
+pub struct Refusal {
     status: u16,
     message: String,
 }

@@ -6,6 +6,7 @@
 
 mod field;
 mod leaves;
+mod maps;
 mod paths;
 mod usage;
 
@@ -22,7 +23,7 @@ use crate::limits::MAX_COLUMNS;
 use crate::policy::names::Names;
 use crate::policy::{Others, TablePolicy};
 use crate::rules::{Action, Effect, Rule};
-use crate::{Direction, Error};
+use crate::Direction;
 
 /// Past this many, the names inside an object with no schema are data.
 pub const MAX_NAMES: usize = 1000;
@@ -241,6 +242,7 @@ impl Binder {
 
     /// The member `name` of an object with no schema, which may be a map.
     pub fn member(&mut self, parent: FieldId, name: &str) -> FieldId {
+        self.usage.has_no_schema = true;
         if self.field(parent).is_map {
             return self.values(parent);
         }
@@ -258,6 +260,7 @@ impl Binder {
 
     /// An XML element or attribute, which a policy may name with or without its prefix.
     pub fn element(&mut self, parent: FieldId, qualified: &str, local: &str) -> FieldId {
+        self.usage.has_no_schema = true;
         if self.known_maps.contains(&self.field(parent).keys_path) {
             return self.values(parent);
         }
@@ -284,93 +287,6 @@ impl Binder {
         if id != parent && self.field(id).named_by.is_none() {
             self.nodes[parent.index()].children.insert(qualified.to_owned(), id);
         }
-        id
-    }
-
-    /// The keys of a map that a schema declares. Those that are not `text`, such as positions, stay
-    /// unless the policy names them.
-    pub fn keys(&mut self, map: FieldId, is_text: bool) -> FieldId {
-        let path = self.field(map).keys_path.clone();
-        // One entry serves a map of maps, unless the inner keys have their own.
-        let entry_path = if self.policy.mentions(&path) {
-            path
-        } else {
-            format!("{}.$key", self.field(map).path)
-        };
-        self.bind_keys(map, &entry_path, is_text, false)
-    }
-
-    /// The values of a map, which go by the map's own name.
-    pub fn values(&mut self, map: FieldId) -> FieldId {
-        if let Some(known) = self.nodes[map.index()].values {
-            return known;
-        }
-        let keys = self.keys(map, true);
-        let outer = self.field(map);
-        let keys_path = format!("{}*.$key", outer.keys_path.trim_end_matches("$key"));
-        let is_map = self.is_map(&keys_path);
-        let field = Field {
-            keys_path,
-            is_map,
-            named_by: Some(keys),
-            inputs: Vec::new(),
-            text_leaf: Default::default(),
-            ..Field::clone(outer)
-        };
-        let id = self.add(field);
-        self.nodes[map.index()].values = Some(id);
-        id
-    }
-
-    fn under_data_name(&mut self, parent: FieldId) -> FieldId {
-        if let Some(&known) = self.nodes[parent.index()].children.get("*") {
-            return known;
-        }
-        let keys = self.bind_keys(parent, &self.field(parent).keys_path.clone(), true, true);
-        if self.field(keys).effect == Effect::Change && self.is_masking() {
-            let cause = "these are the names of fields, which cannot be masked as a map's keys are; keep them or drop them";
-            self.add_problem(
-                ProblemKind::Misfit,
-                Error::policy(cause).in_column(&self.field(keys).path),
-            );
-        }
-        let mut field = self.inherit(parent, "*", self.path_of(parent, "*"));
-        field.named_by = Some(keys);
-        if self.field(keys).effect == Effect::Drop {
-            (field.effect, field.has_entries_below, field.is_accounted_for) =
-                (Effect::Drop, false, true);
-        }
-        let id = self.add_mentioned(field);
-        self.nodes[parent.index()].children.insert("*".to_owned(), id);
-        id
-    }
-
-    fn bind_keys(
-        &mut self,
-        map: FieldId,
-        entry_path: &str,
-        is_text: bool,
-        is_guessed: bool,
-    ) -> FieldId {
-        if let Some(known) = self.nodes[map.index()].keys {
-            return known;
-        }
-        let mut field = self.inherit(map, "$key", entry_path.to_owned());
-        // A rule for a map is for its values. Keeping or dropping it covers its keys too.
-        if field.entry == self.field(map).entry && field.masking_rule().is_some() {
-            (field.entry, field.rule) = (None, None);
-        }
-        if field.entry.is_none() && !field.has_entries_below && !(is_text && self.is_masking()) {
-            (field.effect, field.is_accounted_for) = (Effect::Keep, true);
-        } else if field.entry.is_none() && !field.is_accounted_for {
-            field.effect = self.effect_of_others();
-        }
-        if !field.has_entries_below {
-            field.path.clone_from(&self.field(map).keys_path);
-        }
-        field.is_guessed = is_guessed;
-        let id = self.add_mentioned(field);
-        self.nodes[map.index()].keys = Some(id);
         id
     }
 
@@ -412,11 +328,20 @@ impl Binder {
             None => self.effect_of_others(),
         };
         let keys_path = format!("{path}.$key");
+        // A map that loses its keys and its values goes as a whole.
+        let keys = self.policy.find(&keys_path).map(|entry| &self.policy.entries()[entry].rule);
+        let is_gone = effect == Effect::Drop
+            && keys.is_some_and(|rule| matches!(rule.action, Action::Drop))
+            && (entry.is_some() || self.policy.others == Others::Drop)
+            && !self.policy.keeps_values_below(&path);
+        if is_gone {
+            self.use_entries_within(&path);
+        }
         Field {
             name: name.to_owned(),
             rule,
             effect,
-            has_entries_below: may_have_entry && self.policy.has_entries_below(&path),
+            has_entries_below: may_have_entry && !is_gone && self.policy.has_entries_below(&path),
             inputs: Vec::new(),
             is_map: self.is_map(&keys_path),
             named_by: None,

@@ -9,8 +9,8 @@ use crate::detect::names::shown;
 use crate::error::suggestion;
 use crate::policy::names::{fold, is_slip_for, is_within};
 use crate::policy::{Entry, Others, Policy};
-use crate::rules::{Action, Effect};
-use crate::{Error, Result};
+use crate::rules::Effect;
+use crate::{Direction, Error, Result};
 
 /// How many names an error lists, and how many get a suggestion.
 const LISTED: usize = 20;
@@ -36,6 +36,8 @@ pub struct Problem {
 pub struct Usage {
     /// Empty files have none.
     pub(super) has_fields: bool,
+    /// Whether a field that is always null leaves no trace.
+    pub(super) has_no_schema: bool,
     pub(super) entries: BTreeSet<usize>,
     pub(super) inputs_found: BTreeSet<usize>,
     /// Each with a field whose rule needs it.
@@ -61,6 +63,7 @@ impl Usage {
             }
         }
         self.has_fields |= part.has_fields;
+        self.has_no_schema |= part.has_no_schema;
         self.entries.extend(part.entries);
         self.inputs_found.extend(part.inputs_found);
         self.inputs_needed.extend(part.inputs_needed);
@@ -118,8 +121,8 @@ impl Binder {
 
     /// Raises the first problem, once all of the data's names have been bound.
     pub fn finish(&self) -> Result<()> {
-        // A misspelt entry explains more than the unmentioned field that follows from it.
-        self.absences().next().map_or_else(|| self.check(), |problem| Err(problem.error))
+        self.check()?;
+        self.absences().next().map_or(Ok(()), |problem| Err(problem.error))
     }
 
     /// All that is wrong, once all of the data's names have been bound.
@@ -158,9 +161,10 @@ impl Binder {
             .filter(|(index, entry)| !self.usage.entries.contains(index) && self.is_expected(entry))
     }
 
-    /// Dropped columns are rightly gone from a copy.
+    /// A copy may rightly lack what needs no unmasking.
     fn is_expected(&self, entry: &Entry) -> bool {
-        entry.is_for_records() && (self.is_masking() || !matches!(entry.rule.action, Action::Drop))
+        entry.is_for_records()
+            && (self.is_masking() || entry.rule.effect(Direction::Unmask) == Effect::Change)
     }
 
     /// Whether it matters that the data has not used `entry`.
@@ -168,6 +172,10 @@ impl Binder {
         let may_leak =
             entry.hides() && (self.policy.others == Others::Keep || entry.name.contains('.'));
         let has_slip = || self.usage.unlisted.iter().any(|path| is_slip_for(&entry.name, path));
+        if !self.is_masking() && (self.usage.has_no_schema || entry.name.contains('.')) {
+            // The field may be null throughout, or format 1's masking may have ignored the entry.
+            return false;
+        }
         let Some(whole) = &self.whole else {
             // No one table need have a shared entry, so only its likeness to a clear field shows a slip.
             return !entry.is_shared
@@ -252,15 +260,17 @@ impl Binder {
         }
     }
 
-    fn add_unmentioned(&mut self, path: &str) {
+    pub(super) fn add_unmentioned(&mut self, path: &str) {
         let what = if path.ends_with(".$key") {
             "it, the keys of a map or names that look like data"
         } else {
             "it"
         };
-        let cause = format!(
-            "the policy does not mention {what}; give it a rule, list it under \"keep\", or set \"others\""
-        );
+        let remedy = match self.policy.others {
+            Others::Error => "give it a rule, list it under \"keep\", or set \"others\"",
+            _ => "give it a rule or list it under \"keep\"",
+        };
+        let cause = format!("the policy does not mention {what}; {remedy}");
         self.add_problem(ProblemKind::Unmentioned, Error::policy(cause).in_column(path));
     }
 

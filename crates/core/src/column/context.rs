@@ -1,6 +1,9 @@
 //! The columns whose clear values tweak other columns, row by row.
 
-use arrow_array::{Array, ArrayRef, UInt64Array};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt64Array};
 use arrow_schema::DataType;
 
 use super::leaf::Validity;
@@ -15,6 +18,15 @@ pub struct Contexts(Vec<(usize, ArrayRef)>);
 impl Contexts {
     pub fn add(&mut self, position: usize, array: &ArrayRef) -> Result<()> {
         self.0.push((position, spell(array, true)?));
+        Ok(())
+    }
+
+    /// The same, with `filler` in place of nulls.
+    pub fn add_filled(&mut self, position: usize, array: &ArrayRef, filler: &str) -> Result<()> {
+        let spelt = types::cast(&spell(array, true)?, &DataType::LargeBinary)?;
+        let values =
+            spelt.as_binary::<i64>().iter().map(|value| value.unwrap_or(filler.as_bytes()));
+        self.0.push((position, Arc::new(LargeBinaryArray::from_iter_values(values))));
         Ok(())
     }
 

@@ -225,6 +225,10 @@ fn open(
     aes.apply(Direction::Unmask, batch)?;
     let mut literals = Vec::new();
     let is_ascii = batch.cells.bytes.is_ascii();
+    let holds_booleans = aes
+        .type_name
+        .as_deref()
+        .is_some_and(|name| matches!(types::parse(name), Ok(DataType::Boolean)));
     batch.rewrite_bytes(|index, plaintext, output| {
         let (label, value) = match aes.typed {
             true => split(plaintext).unwrap_or_default(),
@@ -235,8 +239,13 @@ fn open(
             if to_text && !is_ascii && simdutf8::basic::from_utf8(value).is_err() {
                 return Err("the cell does not hold text; set type = \"binary\" on the rule");
             }
-            let is_padded = !aes.typed && aes.pad_booleans == Some(true) && value == PADDED_TRUE;
-            output.extend_from_slice(if is_padded { b"true" } else { value });
+            let is_padded = !aes.typed && aes.pad_booleans == Some(true);
+            if is_padded && [PADDED_TRUE, b"false"].contains(&value) {
+                literals.extend(Some(index).filter(|_| holds_booleans));
+                output.extend_from_slice(value.trim_ascii_end());
+            } else {
+                output.extend_from_slice(value);
+            }
             return Ok(());
         }
         // A cell of another type, which reached a text column by way of a file.

@@ -218,3 +218,18 @@ pub fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&Field) -> Field) -> 
         children(field.data_type()).iter().map(|child| map_leaves(child, change)).collect();
     Arc::new(field.as_ref().clone().with_data_type(with_children(field.data_type(), children)))
 }
+
+/// The same values under the inner fields of `data_type`, which differ at most in names and metadata.
+pub fn with_fields_of(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == data_type || children(data_type).is_empty() {
+        return Ok(array);
+    }
+    let data = array.to_data();
+    let inner = data.child_data().iter().zip(children(data_type)).map(|(child, field)| {
+        Ok(with_fields_of(arrow_array::make_array(child.clone()), field.data_type())?.to_data())
+    });
+    let inner = inner.collect::<Result<_>>()?;
+    Ok(arrow_array::make_array(
+        data.into_builder().data_type(data_type.clone()).child_data(inner).build()?,
+    ))
+}

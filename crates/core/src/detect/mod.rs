@@ -1,5 +1,6 @@
 //! What values and names look like.
 
+pub mod hints;
 pub mod names;
 pub mod values;
 
@@ -33,7 +34,7 @@ pub enum Kind {
     Measure,
 }
 
-/// Each kind, with its word in `names.txt` and what its values are called.
+/// Each kind, with its word in `hints.txt` and what its values are called.
 const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::Secret, "secret", "passwords or tokens"),
     (Kind::Email, "email", "e-mail addresses"),

@@ -13,6 +13,7 @@ use super::spark::{self, SPARK_SCHEMA};
 use crate::binder::Binder;
 use crate::column::{Node, types};
 use crate::detect::names::shown;
+use crate::rules::Reversal;
 use crate::stamps::STAMPS;
 
 const GEO: &str = "geo";
@@ -136,7 +137,11 @@ fn mend_geo(geo: &mut Value, plan: &Plan, filter: &mut Filter) -> Option<()> {
         |name: &str| plan.input().index_of(name).ok().map(|position| &plan.nodes()[position]);
     without_extents(geo, |name| !matches!(node(name), Some(Node::Keep)))?;
     let columns = geo.get_mut("columns")?.as_object_mut()?;
-    columns.retain(|name, _| !matches!(node(name), None | Some(Node::Drop)));
+    columns.retain(|name, _| match node(name) {
+        None | Some(Node::Drop) => false,
+        Some(Node::Leaf(leaf)) => leaf.rule.properties.reversal != Reversal::Never,
+        Some(_) => true,
+    });
     for column in columns.values_mut() {
         column
             .as_object_mut()?

@@ -33,11 +33,11 @@ pub struct Plan {
 }
 
 /// Where a rule's context comes from.
-enum Input {
+struct Input {
     /// A column by its position, with what unmasks it if it is masked itself.
-    Column(usize, Option<Box<Leaf>>),
-    /// A partition's value, or the null of a column that only other files have.
-    Constant(Option<String>),
+    column: Option<(usize, Option<Leaf>)>,
+    /// A partition's value, for the rows that have none of their own.
+    constant: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,10 +100,7 @@ impl Plan {
 
     /// The position of the column that a leaf takes as its context.
     pub fn context_column(&self, input: usize) -> Option<usize> {
-        match self.inputs[input] {
-            Input::Column(position, _) => Some(position),
-            Input::Constant(_) => None,
-        }
+        self.inputs[input].column.as_ref().map(|(position, _)| *position)
     }
 
     /// The input columns, ascending, that it takes to mask the one at `position`.
@@ -144,7 +141,10 @@ impl Plan {
         let columns = self.nodes.iter().zip(batch.columns());
         let kept = columns.filter(|(node, _)| !matches!(node, Node::Drop)).collect();
         let columns = threads::map(kept, |(node, array)| node.apply(array, &contexts, None))?;
-        types::batch(self.output.clone(), columns, batch.num_rows())
+        let columns = columns.into_iter().zip(self.output.fields());
+        let columns =
+            columns.map(|(column, field)| types::with_fields_of(column, field.data_type()));
+        types::batch(self.output.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
     }
 
     /// Masks one column. `column` gives each of those that are [`needed_for`](Self::needed_for) it.
@@ -166,18 +166,21 @@ impl Plan {
     ) -> Result<Contexts> {
         let mut contexts = Contexts::default();
         for &input in taken {
-            let (name, clear): (&str, ArrayRef) = match &self.inputs[input] {
-                Input::Column(position, None) => {
+            let Input { column: own, constant } = &self.inputs[input];
+            let (name, clear): (&str, ArrayRef) = match own {
+                Some((position, None)) => {
                     (self.input.field(*position).name(), column(*position).clone())
                 }
-                Input::Column(position, Some(restore)) => {
+                Some((position, Some(restore))) => {
                     (&restore.name, restore.apply(column(*position), None, None)?)
                 }
-                Input::Constant(value) => {
-                    ("", Arc::new(StringArray::from(vec![value.as_deref(); rows])))
-                }
+                None => ("", Arc::new(StringArray::new_null(rows))),
             };
-            contexts.add(input, &clear).map_err(|error| error.in_column(name))?;
+            let added = match constant {
+                Some(constant) => contexts.add_filled(input, &clear, constant),
+                None => contexts.add(input, &clear),
+            };
+            added.map_err(|error| error.in_column(name))?;
         }
         Ok(contexts)
     }

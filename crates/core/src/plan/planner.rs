@@ -46,8 +46,9 @@ pub(super) fn plan(binder: &mut Binder, schema: &Schema, samples: &[RecordBatch]
     let names: Names = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let mut inputs = Vec::new();
     for (input, name) in binder.policy().clone().inputs().iter().enumerate() {
+        let constant = binder.constant(input).map(str::to_owned);
         let Some(position) = names.position(binder.name_in_data(name)) else {
-            inputs.push(Input::Constant(binder.constant(input).map(str::to_owned)));
+            inputs.push(Input { column: None, constant });
             continue;
         };
         let (field, samples) = (schema.field(position), samples_of(position));
@@ -62,7 +63,7 @@ pub(super) fn plan(binder: &mut Binder, schema: &Schema, samples: &[RecordBatch]
             input,
             restore.as_ref().map_or(field.data_type(), |leaf| &leaf.output),
         );
-        inputs.push(Input::Column(position, restore.map(Box::new)));
+        inputs.push(Input { column: Some((position, restore)), constant });
     }
 
     let mut filter = Filter::new(binder);

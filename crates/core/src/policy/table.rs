@@ -1,11 +1,13 @@
 //! The part of a policy that is for one table.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use serde_json::{Value, json};
 
 use super::ReadOptions;
-use super::names::{Names, ancestors, fold};
+use super::names::{Names, ancestors, fold, is_within};
 use crate::column::OnError;
 use crate::rules::{Action, Rule};
 
@@ -117,6 +119,17 @@ impl TablePolicy {
         mixed
     }
 
+    /// All that its results depend on, however the policy is spelt and its keys are named.
+    pub fn effects(&self) -> Value {
+        let describe = |Entry { name, rule, .. }: &Entry| {
+            let own = ["context", "type", "pad_booleans"].map(|option| rule.spec.get(option));
+            (name.clone(), json!([rule.name, rule.stamp, own]))
+        };
+        let entries: BTreeMap<_, _> = self.entries.iter().map(describe).collect();
+        let choices = format!("{:?} {:?}", self.others, self.on_error);
+        json!([entries, choices, self.keep_metadata, self.read])
+    }
+
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
@@ -135,6 +148,14 @@ impl TablePolicy {
 
     pub(crate) fn has_entries_below(&self, path: &str) -> bool {
         !self.parents.is_empty() && self.parents.contains(&fold(path))
+    }
+
+    /// Whether an entry at or below `path` lets some values stay, masked or not. A map's keys are none.
+    pub(crate) fn keeps_values_below(&self, path: &str) -> bool {
+        let mut within = self.entries.iter().filter(|entry| is_within(&entry.name, path));
+        within.any(|entry| {
+            !entry.name.ends_with("$key") && !matches!(entry.rule.action, Action::Drop)
+        })
     }
 
     /// Whether there is an entry at or below `path`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::csv::Dialect;
+use super::csv::{Dialect, Quoting};
 use super::{Masked, json, xml};
 use crate::Result;
 use crate::binder::{Field, FieldId};
@@ -203,7 +203,12 @@ impl Syntax {
         let raw = &input[token.span()];
         match (self, value) {
             (Self::Csv { dialect, null }, Masked::Text(text) | Masked::Literal(text)) => {
-                dialect.write(output, text, token.quote != 0 || text == null)
+                let is_quoted = token.quote != 0 || text == null;
+                dialect.write(
+                    output,
+                    text,
+                    if is_quoted { Quoting::Always } else { Quoting::Sparing },
+                )
             }
             (Self::Csv { null, .. }, Masked::Null) => output.extend_from_slice(null),
             (Self::Json, Masked::Text(text)) => {

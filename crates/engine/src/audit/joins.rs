@@ -3,7 +3,7 @@
 use arrowmask_core::rules::Rule;
 use foldhash::HashMap;
 
-use super::scan::words;
+use arrowmask_core::detect::hints::words;
 
 /// A column, as the position of its table and its own position there.
 pub type Place = (usize, usize);

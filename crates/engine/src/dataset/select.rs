@@ -82,20 +82,24 @@ impl Selection {
         Ok(table.map(selected.schema.clone(), move |batch| selected.apply(batch)))
     }
 
-    pub fn check(&self, schema: &Schema) -> Result<Selected> {
+    /// Where each item is in `schema`.
+    pub fn positions(&self, schema: &Schema) -> Result<Vec<usize>> {
         let names = schema.fields().iter().map(|field| field.name().as_str());
-        let (mut fields, mut positions) = (Vec::<arrow_schema::Field>::new(), Vec::new());
-        let positions_by_name: Names = names.clone().collect();
-        for item in &self.items {
-            let missing = || {
-                Error::policy(format!(
-                    "it is selected, but the data has no such column{}",
-                    suggestion(&item.source, names.clone())
-                ))
-            };
-            let position = positions_by_name
-                .position(&item.source)
-                .ok_or_else(|| missing().in_column(&item.source))?;
+        let by_name: Names = names.clone().collect();
+        let missing = |name: &str| {
+            let hint = suggestion(name, names.clone());
+            Error::policy(format!("it is selected, but the data has no such column{hint}"))
+                .in_column(name)
+        };
+        self.items
+            .iter()
+            .map(|item| by_name.position(&item.source).ok_or_else(|| missing(&item.source)))
+            .collect()
+    }
+
+    pub fn check(&self, schema: &Schema) -> Result<Selected> {
+        let (mut fields, positions) = (Vec::<arrow_schema::Field>::new(), self.positions(schema)?);
+        for (item, &position) in self.items.iter().zip(&positions) {
             let field = schema.field(position).clone();
             let (name, data_type) = (
                 item.alias.as_ref().unwrap_or(field.name()).clone(),
@@ -113,7 +117,6 @@ impl Selection {
                     .in_column(&name));
             }
             fields.push(field.with_name(name).with_data_type(data_type));
-            positions.push(position);
         }
         Ok(Selected {
             schema: Arc::new(Schema::new_with_metadata(fields, without_descriptions(schema))),

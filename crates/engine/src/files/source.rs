@@ -276,9 +276,11 @@ impl Dataset for Files {
                 constants.push((binder.field(field).clone(), partition.value, treated));
             }
             // A job that keeps the format masks each value as it is spelt. Any other goes through a table.
+            // Where the copy is not known, `infer` says that there will be a table.
+            let infers = source.options.infer == Some(true);
             let is_converted =
-                view.other_formats.is_some_and(|formats| !formats.contains(&source.format));
-            let is_typed = !source.format.is_delimited() || source.options.infer == Some(true);
+                view.other_formats.map_or(infers, |formats| !formats.contains(&source.format));
+            let is_typed = !source.format.is_delimited() || infers;
             let as_table =
                 binder.is_masking() && (view.selection.is_some() || is_converted && is_typed);
             let with_constants = |mut rows: Rows| {

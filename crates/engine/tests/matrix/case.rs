@@ -166,7 +166,10 @@ impl Slip {
                 Self::UnmentionedField => !is_keys && is_innermost && path != SECRET,
                 Self::UnmentionedKeys => is_keys,
                 Self::MissingContext => path == SECRET,
-                Self::TwinOfKeptField => !is_keys && is_innermost && *rule == Rule::Keep,
+                // A file's own column wins over a partition, in whatever letter case.
+                Self::TwinOfKeptField => {
+                    !is_keys && is_innermost && *rule == Rule::Keep && path != CONTEXT
+                }
             }
         };
         let candidates = (0..model.entries.len()).filter(|&at| is_candidate(&model.entries[at]));

@@ -111,7 +111,11 @@ impl Trial<'_> {
 
     /// An error may give a file's path, but no other marker.
     fn refusal_leaves_nothing(&self, route: &dyn Route, error: &Error) -> Verdict {
-        ensure!(route.output().is_empty(), "a refusal leaves output: {error}");
+        // A field that only a later file has stops a folder, which is then marked as unfinished.
+        let output = route.output();
+        let is_unfinished = String::from_utf8_lossy(&output).contains("\"complete\": false");
+        ensure!(output.is_empty() || is_unfinished, "a refusal leaves output: {error}");
+        self.holds_no_secret("the unfinished folder", &output)?;
         let text = Error { file: None, ..error.clone() }.to_string();
         self.holds_no_secret("the refusal", text.as_bytes())
     }

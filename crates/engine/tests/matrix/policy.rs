@@ -94,8 +94,20 @@ impl Model {
             }
             let keys = join(&path, "$key");
             if kind.has_keys() && (self.rule(&keys).is_none() || is_struct || rng.bool()) {
-                self.entries.push((keys, pick(rng, &[Rule::Keep, Rule::Text, Rule::Hash])));
+                let rule = pick(rng, &[Rule::Keep, Rule::Text, Rule::Hash]);
+                self.entries
+                    .push((keys, if self.drops_all(&path, kind) { Rule::Drop } else { rule }));
             }
+        }
+    }
+
+    /// A map's keys cannot stay without any of its values.
+    fn drops_all(&self, path: &str, kind: &Kind) -> bool {
+        match kind.element() {
+            Kind::Struct(inner) => {
+                inner.iter().all(|field| self.drops_all(&join(path, &field.name), &field.kind))
+            }
+            _ => self.rule(path) == Some(Rule::Drop),
         }
     }
 

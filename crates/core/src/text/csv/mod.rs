@@ -4,7 +4,7 @@ mod syntax;
 
 use std::ops::Range;
 
-pub use syntax::{Cell, Dialect, Records};
+pub use syntax::{Cell, Dialect, Quoting, Records};
 
 use super::{Detail, Kind, Scanned, Scanner, Syntax, Tape, Token};
 use crate::binder::{Binder, FieldId};

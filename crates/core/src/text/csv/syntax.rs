@@ -159,6 +159,15 @@ impl<'a> Records<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Quoting {
+    Always,
+    /// Where RFC 4180 asks for it.
+    Standard,
+    /// Leaves a quote inside a cell bare, as the cell that it replaces had it.
+    Sparing,
+}
+
 impl Dialect {
     /// Appends the text of what stands between a cell's quotes.
     pub fn unescape(self, inner: &[u8], text: &mut Vec<u8>) {
@@ -171,9 +180,8 @@ impl Dialect {
         }
     }
 
-    /// Writes a value, in quotes if `quoted` or if it needs them.
     #[inline]
-    pub fn write(self, output: &mut Vec<u8>, value: &[u8], quoted: bool) {
+    pub fn write(self, output: &mut Vec<u8>, value: &[u8], quoting: Quoting) {
         // Without a branch for each byte, since nearly every value is plain.
         let is_special = |byte: u8| {
             (byte == self.separator)
@@ -189,7 +197,12 @@ impl Dialect {
                     .iter()
                     .any(|&byte| byte == self.separator || byte == b'\n' || byte == b'\r')
         };
-        if !quoted && !value.is_empty() && (!special || stray_quotes_only()) {
+        let may_be_bare = match quoting {
+            Quoting::Always => false,
+            Quoting::Standard => !special || self.ignores_quotes && stray_quotes_only(),
+            Quoting::Sparing => !special || stray_quotes_only(),
+        };
+        if may_be_bare && !value.is_empty() {
             return output.extend_from_slice(value);
         }
         output.push(b'"');

@@ -102,6 +102,10 @@ impl XmlScanner {
             _ => {
                 let spelling = [mark.as_bytes(), name].concat();
                 self.names.find(parent.field, parent.position, &spelling, || {
+                    // A lost bracket or space joins a value to the name.
+                    if name.iter().any(|byte| b"<=/\"'".contains(byte)) {
+                        return Err(malformed("a name has a character that names cannot have"));
+                    }
                     Ok(bind(parent.field, mark, name, binder))
                 })?
             }

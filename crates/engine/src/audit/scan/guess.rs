@@ -4,9 +4,9 @@ use arrow_schema::DataType;
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::names;
 use crate::audit::sample::Values;
 use arrowmask_core::column::types::{is_binary, is_text};
+use arrowmask_core::detect::hints;
 use arrowmask_core::detect::{Kind, values};
 
 pub struct Guess {
@@ -237,7 +237,7 @@ pub fn guess(values: &Values) -> Guess {
         count: values.iter().count(),
         distinct: values.iter().collect::<HashSet<_>>().len(),
     };
-    let suggested = names::suggested(&values.path);
+    let suggested = hints::suggested(&values.path);
     let named = |kind: Kind, word: &str| {
         column.masked(
             kind,
@@ -263,7 +263,7 @@ pub fn guess(values: &Values) -> Guess {
     if let Some(guess) = column.by_values() {
         return guess;
     }
-    let words = names::words(values.path.rsplit('.').next().unwrap_or_default());
+    let words = hints::words(values.path.rsplit('.').next().unwrap_or_default());
     let is_key =
         words.last().is_some_and(|last| matches!(last.as_str(), "id" | "key" | "uuid" | "guid"))
             || words.first().is_some_and(|first| first == "id");

@@ -2,7 +2,6 @@
 
 mod guess;
 mod keys;
-mod names;
 mod toml;
 
 use std::sync::Arc;
@@ -16,7 +15,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub(super) use guess::guess;
-pub(super) use names::words;
 
 use super::sample::{Sample, Values};
 use super::{Named, TableParts, tables};

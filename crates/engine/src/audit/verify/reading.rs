@@ -148,7 +148,8 @@ impl Verifier<'_> {
         let in_file = |task: &Task| {
             read(task).map_err(|error| {
                 if task.part.base.is_empty() {
-                    error
+                    // The rows of a table in memory count from 0.
+                    error.map_row(|row| row.saturating_sub(1))
                 } else {
                     error.in_file(task.dataset.describe(task.part))
                 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use arrowmask_core::policy::TablePolicy;
 use arrowmask_core::policy::names::fold;
 use arrowmask_core::{Error, Key, Result};
 use arrowmask_storage::pipeline::side_by_side;
@@ -320,9 +319,6 @@ impl Job {
     }
 
     fn identity(&self, split: Option<u64>) -> String {
-        let describe = |table: &TablePolicy| {
-            table.entries().iter().map(|entry| entry.rule.stamp.clone()).collect::<Vec<_>>()
-        };
         let keys = match &self.task {
             Task::Mask(masking) => {
                 let policies =
@@ -330,14 +326,7 @@ impl Job {
                 let tables = policies.flat_map(|policy| {
                     policy.tables.iter().map(|(_, table)| table).chain([&policy.top])
                 });
-                let mut spec = masking.policy.spec.clone();
-                // The same key may be named in another way.
-                if let Some(settings) = spec.as_object_mut() {
-                    settings.retain(|name, _| {
-                        !matches!(name.as_str(), "key" | "fingerprint" | "reviewed")
-                    });
-                }
-                json!([spec, tables.map(|table| describe(table)).collect::<Vec<_>>()])
+                tables.map(|table| table.effects()).collect()
             }
             Task::Encrypt(with) | Task::Rekey(with) => {
                 json!([

@@ -186,13 +186,15 @@ impl<'a> Compiler<'a> {
             path: &format!("{}.$key", place.path),
             ..place
         };
-        let keys = match self.bind(&DataType::Utf8, keys) {
+        let keys = self.bind(&DataType::Utf8, keys);
+        let field = self.binder.values(place.field);
+        let values = self.step(value, Place { field, ..place })?;
+        let keys = match keys {
             Binding::Keep => None,
             Binding::Drop => return Ok(Step::Drop(id)),
             Binding::Mask(leaf, _) => Some(self.masked(leaf, Wire::Sized, &DataType::Utf8)?),
         };
-        let field = self.binder.values(place.field);
-        Ok(match self.step(value, Place { field, ..place })? {
+        Ok(match values {
             Step::Drop(_) => Step::Drop(id),
             values => Step::Items(id, Some(keys), Box::new(values)),
         })

@@ -39,7 +39,7 @@ pub fn read(input: &Input) -> Result<Table> {
     };
     // With no rows, the library's text can quote no value.
     let empty = decode(Vec::new()).map_err(|error| {
-        Error::data(format!("the Avro schema cannot be read as a table: {error}"))
+        Error::data(format!("the Avro schema cannot be read as a table ({error}); if a record holds itself, the file can only be masked into Avro"))
     })?;
     let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
     let metadata: HashMap<String, String> =

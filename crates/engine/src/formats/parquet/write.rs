@@ -12,6 +12,7 @@ use foldhash::HashSet;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
@@ -89,7 +90,15 @@ impl Writer<'_> {
     }
 
     fn properties(&self) -> WriterProperties {
-        let mut properties = WriterProperties::builder().set_compression(self.compression);
+        // For readers that do not look into Arrow's schema.
+        let pairs = self
+            .schema
+            .metadata()
+            .iter()
+            .map(|(name, value)| KeyValue::new(name.clone(), value.clone()));
+        let mut properties = WriterProperties::builder()
+            .set_compression(self.compression)
+            .set_key_value_metadata(Some(pairs.collect()));
         for (position, field) in self.schema.fields().iter().enumerate() {
             if self.gathered.first().is_some_and(|batch| is_mostly_distinct(batch.column(position)))
             {

@@ -5,8 +5,9 @@ use std::io::Read;
 use std::ops::Range;
 
 use arrowmask_core::binder::Binder;
-use arrowmask_core::detect::values;
+use arrowmask_core::detect::{hints, values};
 use arrowmask_core::policy::{Format, ReadOptions, TablePolicy};
+use arrowmask_core::rules::Effect;
 use arrowmask_core::text::BYTE_ORDER_MARK;
 use arrowmask_core::text::csv::{Cell, Dialect, Layout, Records};
 use arrowmask_core::{Error, Result};
@@ -139,8 +140,10 @@ impl Beginning {
             unknown.iter().filter(|(position, cell)| self.is_like_column(*position, cell)).count();
         if unknown.iter().any(|(_, cell)| values::sensitive_form(cell).is_some()) {
             Likeness::Data
-        } else if alike == 0 || unknown.len() < row.filled().count() {
+        } else if unknown.len() < row.filled().count() {
             Likeness::Header
+        } else if alike == 0 {
+            if self.is_like_proper_nouns(row) { Likeness::Unclear } else { Likeness::Header }
         } else if 2 * alike > unknown.len() && !is_series(row) {
             Likeness::Data
         } else {
@@ -162,6 +165,22 @@ impl Beginning {
         } else {
             values::form(cell).is_some() || column.any(|value| value == cell)
         }
+    }
+
+    /// Whether a row of capitalised words, none of them a usual name for a column, stands above
+    /// columns of just such words, as people and places do.
+    fn is_like_proper_nouns(&self, row: &Row) -> bool {
+        let is_proper = |text: &str| {
+            text.starts_with(char::is_uppercase)
+                && text.contains(char::is_lowercase)
+                && text.chars().all(|next| next.is_alphabetic() || " '-.".contains(next))
+        };
+        let below = &self.rows[self.first + 1..];
+        row.filled().all(|(position, cell)| {
+            let column = below.iter().filter_map(|row| row.cells.get(position));
+            let proper = column.filter(|value| is_proper(value.trim())).count();
+            is_proper(cell) && hints::suggested(cell).is_none() && 2 * proper > below.len()
+        })
     }
 
     /// A later row that the policy knows better than the header, so that the rows above it may be
@@ -261,7 +280,10 @@ pub fn check_names(names: &[String], options: &ReadOptions, binder: &Binder) -> 
     };
     let is_header =
         known.len() > unknown.len() || !known.is_empty() && !unknown.iter().any(is_value);
-    if is_header || binder.finish().is_ok() {
+    // With no name that the policy knows, nothing would be left of the file.
+    let is_all_dropped =
+        known.is_empty() && binder.is_masking() && binder.effect_on_empty_column() == Effect::Drop;
+    if is_header || !is_all_dropped && binder.finish().is_ok() {
         return Ok(());
     }
     let cause = "no row near the top is a header with this and the policy's other column names; check them, `separator` \

@@ -18,11 +18,13 @@ use crate::dataset::{Aside, Batches, Ending, FieldValues, Reading, Rows, View, V
 use crate::formats::Source;
 
 pub fn visit(source: &Source, binder: &mut Binder, view: &View, visit: Visit) -> Result<Ending> {
-    let mut scan = if source.format.is_delimited() && !view.nested.is_empty() {
-        as_json(source, binder, view)?
-    } else {
-        Scan::new(source, binder.clone(), Detail::Values, view.limit)?
-    };
+    let mut scan = Scan::new(source, binder.clone(), Detail::Values, view.limit)?;
+    let mut padding = 0;
+    if source.format.is_delimited() && !view.nested.is_empty() {
+        while scan.pieces.next_piece()?.is_some() {}
+        padding = scan.pieces.padding();
+        scan.pieces = as_json(source, binder, view)?;
+    }
     let wants_more = AtomicBool::new(true);
     let next =
         || if wants_more.load(Ordering::Relaxed) { scan.pieces.next_piece() } else { Ok(None) };
@@ -36,7 +38,7 @@ pub fn visit(source: &Source, binder: &mut Binder, view: &View, visit: Visit) ->
     in_order(threads, 2 * threads, next, each, Ok)?;
 
     // An empty list, or a column of a file with no rows, is a field too.
-    let ending = Ending { title_rows: scan.title_rows(), padding: scan.pieces.padding() };
+    let ending = Ending { title_rows: scan.title_rows(), padding: padding + scan.pieces.padding() };
     *binder = scan.pieces.binder;
     let fields =
         binder.leaves().map(|field| FieldValues::new(field, Arc::new(NullArray::new(0)), None));
@@ -81,7 +83,12 @@ fn rows_of(piece: &Piece, format: Format) -> Result<Rows> {
                 Err(error) => rows.refusals.push(error),
             }
         }
-        let values = texts(clear.unwrap_or(slot.batch.cells), &[]);
+        let clear = clear.unwrap_or(slot.batch.cells);
+        // XML writes a null attribute as an empty one.
+        let is_null = |&index: &usize| clear.get(index).is_empty();
+        let nulls: Vec<_> =
+            (0..if format == Format::Xml { clear.len() } else { 0 }).filter(is_null).collect();
+        let values = texts(clear, &nulls);
         // Values outside an XML file's records are in no row.
         let records = if field.path.starts_with('/') { Vec::new() } else { slot.records };
         rows.fields.push(FieldValues {
@@ -111,22 +118,20 @@ fn texts(mut cells: Cells, refused: &[usize]) -> ArrayRef {
 }
 
 /// A CSV file whose nested columns hold JSON, scanned as the JSON that it stands for.
-fn as_json(source: &Source, binder: &Binder, view: &View) -> Result<Scan> {
-    let layout = Scan::new(source, binder.clone(), Detail::Values, view.limit)?.layout;
+fn as_json(source: &Source, binder: &Binder, view: &View) -> Result<Pieces> {
     let table = super::read(source, binder, Reading { limit: view.limit, ..Reading::default() })?;
     let lines = JsonLines {
         batches: table.batches(),
         nested: view.nested.to_vec(),
         text: Cursor::default(),
     };
-    let pieces = Pieces::new(
+    Pieces::new(
         Box::new(JsonScanner::new(None)),
         binder.clone(),
         Detail::Values,
         Vec::new(),
         Box::new(lines),
-    )?;
-    Ok(Scan { pieces, layout })
+    )
 }
 
 struct JsonLines {

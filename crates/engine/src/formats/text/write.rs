@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrowmask_core::Result;
 use arrowmask_core::policy::names::fold;
 use arrowmask_core::policy::{Format, ReadOptions};
-use arrowmask_core::text::csv::Dialect;
+use arrowmask_core::text::csv::{self, Dialect};
 
 use super::encoding::TextWriter;
 use super::header::given_dialect;
@@ -83,7 +83,9 @@ struct Csv<'a> {
 
 impl Csv<'_> {
     fn write_cell(&self, text: &[u8], output: &mut Vec<u8>) {
-        self.dialect.write(output, text, text.iter().eq(self.null));
+        let quoting =
+            if text.iter().eq(self.null) { csv::Quoting::Always } else { csv::Quoting::Standard };
+        self.dialect.write(output, text, quoting);
     }
 
     fn header(&self, table: &Table) -> Vec<u8> {

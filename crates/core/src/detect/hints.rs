@@ -1,6 +1,6 @@
 //! What a column's name suggests.
 
-use arrowmask_core::detect::Kind;
+use super::Kind;
 
 /// A name's words, in small ASCII letters: `Kunden-Nr.`, `kundenNr` and `KUNDEN_NR` are the same.
 pub fn words(name: &str) -> Vec<String> {
@@ -48,7 +48,7 @@ fn of_name(name: &str) -> Option<(Kind, &'static str)> {
         Some(part) => joined.contains(part),
         None => words.iter().chain(&pairs).any(|own| own == word),
     };
-    let mut lines = include_str!("names.txt")
+    let mut lines = include_str!("hints.txt")
         .lines()
         .filter(|line| !line.starts_with('#'))
         .filter_map(|line| line.split_once(' '));
