@@ -235,3 +235,11 @@ def test_a_value_that_is_in_a_hidden_file(name, policy, tmp_path):
     am.mask_files(tmp_path / "in", tmp_path / "out", policy)
     assert verify_beside(HARMLESS).failures == []
     assert_found(verify_beside(LEAKS["holder"]), re.escape(name.partition("/")[0]), "holder")
+
+
+def test_a_name_in_a_files_name_is_found_with_underscores(key, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    (source / "Ann_Canary.csv").write_text("name\nAnn Canary\n")
+    policy = am.Policy({"name": "text"}, key)
+    am.mask_files(source, tmp_path / "out", policy)
+    assert "name of a file" in am.verify(source, tmp_path / "out", policy).failures[0]

@@ -263,3 +263,8 @@ def test_the_command_prints_json(shop, cli):
 def test_an_encrypted_file(shop, key, tmp_path):
     am.encrypt_files(shop, tmp_path / "locked", key)
     assert str(am.scan(tmp_path / "locked", decrypt_key=key)) == str(am.scan(shop))
+
+
+def test_odata_annotations_do_not_make_a_map(tmp_path):
+    (path := tmp_path / "a.json").write_text('{"p":{"name":"Ann Lee","name@odata.type":"x"}}')
+    assert "$key" not in str(am.scan(path))

@@ -248,3 +248,22 @@ def test_each_interface_spells_options_in_its_own_way(text, in_python, flag, sav
     arguments = ["mask", source, copy, "-p", policy, "-k", "env:K", "--json"]
     done = cli(*arguments, env={"K": key.expose_hex()}, check=False)
     assert flag in json.loads(done.stderr)["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [
+        ("in.tsv", "id\tname\n1\tLee, Ann\n", {"quote": "none"}),
+        ("in.json", '{"id":1,"name":"Lee, Ann"}', {"header": False}),
+    ],
+)
+def test_a_conversion_is_not_written_as_the_source_is_read(name, text, read, saved, key, tmp_path):
+    source, policy = saved(text, name), am.Policy(NAME, key, keep=["id"], read=read)
+    am.mask_files(source, copy := tmp_path / "out.csv", policy)
+    assert copy.read_text() == f'id,name\n1,"{am.mask("Lee, Ann", "text", key)}"\n'
+    assert am.verify(source, copy, policy).failures == []
+
+
+def test_one_column_with_bare_commas_unmasks_as_in_format_1(mask_text, m):
+    copy = f"name\n{m('Lee, Ann')}\n{m('Ray, Bob')}\n"
+    assert mask_text("csv", copy, NAME, job=am.unmask_files) == "name\nLee, Ann\nRay, Bob\n"

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import re
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -376,3 +378,45 @@ def test_files_are_not_written_in_the_order_of_their_clear_names(key, m, tmp_pat
         times = [(copy / folder / below).stat().st_mtime_ns for folder in folders]
         assert len(set(times)) < 3 or times != sorted(times)
     assert re.findall(r"member=\d+", manifest(copy)) != folders
+
+
+def test_nulls_stay_where_the_policy_names_fields_below_them(mask_text, m):
+    masked = mask_text("json", '{"a":null,"l":[null,{"s":"Ann"}]}', {"l.s": "text"}, keep=["a"])
+    assert json.loads(masked) == {"a": None, "l": [None, {"s": m("Ann")}]}
+    masked = mask_text("json", '{"a":null}\n{"a":{"s":"Ann"}}', {"a.s": "text"})
+    assert masked.startswith('{"a":null}')
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_kept_name_does_not_keep_its_prefixed_twin(order, mask_text, refuses):
+    twins = "".join(["<id>1</id>", "<b:id>CANARY</b:id>"][::order])
+    text = f'<t xmlns:b="urn:b"><r>{twins}<name>Ann</name></r></t>'
+    with refuses(am.PolicyError):
+        mask_text("xml", text, {"name": "text"}, keep=["id"])
+
+
+def test_what_follows_a_tables_name_in_a_files_name_is_masked(key, m, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    (source / "staff.Canary.csv").write_text("name\nAnn\n")
+    policy = am.Policy({"$file": "text", "name": "text"}, key, tables={"staff": {}})
+    am.mask_files(source, tmp_path / "out", policy)
+    assert (tmp_path / f"out/staff.{m('Canary')}.csv").exists()
+    am.unmask_files(tmp_path / "out", tmp_path / "back", policy)
+    assert (tmp_path / "back/staff.Canary.csv").exists()
+
+
+def test_each_file_with_a_header_must_have_the_context(key, refuses, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    (source / "a.csv").write_text("id,day\n1,2020-01-01\n")
+    (source / "b.csv").write_text("cust_id,day\n2,2020-01-01\n")
+    policy = am.Policy({"day": {"rule": "date_shift", "context": "id"}}, key, others="keep")
+    with refuses(am.PolicyError, r"b\.csv.*context"):
+        am.mask_files(source, tmp_path / "out", policy)
+
+
+def test_a_pipe_gets_no_row_before_a_misspelt_rule_is_refused(key, tmp_path):
+    (tmp_path / "in.json").write_text('{"email":"canary@corp.example"}\n' * 100_000)
+    (tmp_path / "p.toml").write_text('others = "keep"\n[columns]\nemial = "redact"\n')
+    command = [sys.executable, "-m", "arrowmask", "mask", "in.json", "-", "--policy", "p.toml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")

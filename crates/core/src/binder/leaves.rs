@@ -83,7 +83,8 @@ impl Binder {
 
     #[cold]
     fn bind_text(&mut self, id: FieldId) -> FieldId {
-        if self.is_first_revision {
+        // The first revision ignored `#text` for an XML element that held nothing else.
+        if self.is_first_revision && self.nodes[id.index()].xml_name.is_some() {
             self.nodes[id.index()].scalar = Some(id);
         }
         let scalar = self.scalar(id);

@@ -18,12 +18,12 @@ pub use field::{Field, FieldId};
 pub use leaves::{Binding, Column, TextInput};
 pub use usage::{Problem, ProblemKind, Usage, check_shared};
 
+use crate::Direction;
 use crate::detect::names::looks_like_data;
 use crate::limits::MAX_COLUMNS;
 use crate::policy::names::Names;
 use crate::policy::{Others, TablePolicy};
 use crate::rules::{Action, Effect, Rule};
-use crate::Direction;
 
 /// Past this many, the names inside an object with no schema are data.
 pub const MAX_NAMES: usize = 1000;
@@ -61,6 +61,8 @@ struct Node {
     /// The field that its scalars belong to.
     scalar: Option<FieldId>,
     is_text_bound: bool,
+    /// The name, with any prefix, of the first XML element or attribute that took it.
+    xml_name: Option<String>,
 }
 
 #[derive(Clone)]
@@ -268,7 +270,9 @@ impl Binder {
         let is_prefix_used =
             qualified != local && self.policy.mentions(&self.path_of(parent, qualified));
         let children = &self.nodes[parent.index()].children;
-        let is_taken = children.contains_key(local) && !children.contains_key(qualified);
+        let first = children.get(local).and_then(|id| self.nodes[id.index()].xml_name.as_deref());
+        let is_taken = first.is_some_and(|first| first != qualified)
+            && (qualified == local || !children.contains_key(qualified));
         let hides = self.policy.has_entries_below(&local_path)
             || self
                 .policy
@@ -286,6 +290,7 @@ impl Binder {
         };
         if id != parent && self.field(id).named_by.is_none() {
             self.nodes[parent.index()].children.insert(qualified.to_owned(), id);
+            self.nodes[id.index()].xml_name.get_or_insert_with(|| qualified.to_owned());
         }
         id
     }
@@ -396,6 +401,7 @@ impl Binder {
             values: None,
             scalar: None,
             is_text_bound: false,
+            xml_name: None,
         });
         FieldId(self.nodes.len() as u32 - 1)
     }

@@ -139,7 +139,10 @@ impl Binder {
             kind: ProblemKind::Missing,
             error: self.missing_error(entry, count < LISTED),
         });
-        let found = &self.whole.as_deref().unwrap_or(&self.usage).inputs_found;
+        // With no context, all of a file's rows would be masked alike. Only nulls may leave no trace.
+        let whole =
+            self.whole.as_deref().filter(|_| self.usage.has_no_schema || !self.is_masking());
+        let found = &whole.unwrap_or(&self.usage).inputs_found;
         let needed = self.usage.inputs_needed.iter();
         let inputs = needed.filter(move |(input, _)| {
             is_judged && !found.contains(input) && !self.usage.inputs_found.contains(input)

@@ -4,7 +4,9 @@ use super::{Kind, values};
 
 /// Whether a field's name is an address or a long number, as the keys of a map often are.
 pub fn looks_like_data(name: &str) -> bool {
-    name.rfind('@').is_some_and(|at| at > 0) || name.bytes().filter(u8::is_ascii_digit).count() >= 7
+    // OData annotates a field as `name@odata.type`.
+    name.rfind('@').is_some_and(|at| at > 0 && !name[at..].starts_with("@odata."))
+        || name.bytes().filter(u8::is_ascii_digit).count() >= 7
 }
 
 /// Whether a file's or folder's name tells who someone is. Dates and serial numbers are everywhere

@@ -113,14 +113,16 @@ pub fn name_in_copy(name: &str, table: &str, binder: &mut Binder) -> Result<Stri
             } else {
                 Partition { value, ..partition }.folder()
             });
-        } else if part.is_empty()
-            || stems(part).any(|stem| stem.to_lowercase() == table.to_lowercase())
-        {
-            parts.push(part.to_owned());
         } else {
-            let (stem, extension) =
-                part.split_at(if is_file { Extension::stem(part).len() } else { part.len() });
-            parts.push(masked_stem(stem, binder)? + extension);
+            let stem = if is_file { Extension::stem(part) } else { part };
+            let own = stems(part).find(|stem| stem.to_lowercase() == table.to_lowercase());
+            let start = own.map_or(0, |own| stem.len().min(own.len() + 1));
+            let masked = if start < stem.len() {
+                masked_stem(&stem[start..], binder)?
+            } else {
+                String::new()
+            };
+            parts.push([&part[..start], &masked, &part[stem.len()..]].concat());
         }
     }
     Ok(parts.join("/"))

@@ -152,9 +152,10 @@ impl Files {
             let kept_encoding =
                 options.encoding.filter(|_| is_same && self.options.select.is_empty());
             options.encoding = write.output_encoding.clone().or(kept_encoding);
-            options.separator = options
-                .separator
-                .filter(|_| is_same || !formats.iter().any(|source| source.is_delimited()));
+            let was_delimited = formats.iter().any(|source| source.is_delimited());
+            options.separator = options.separator.filter(|_| is_same || !was_delimited);
+            options.quote = options.quote.filter(|_| is_same);
+            options.header = if was_delimited { options.header } else { flags.header };
         }
         Ok((format, options))
     }

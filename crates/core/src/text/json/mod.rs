@@ -213,7 +213,7 @@ impl JsonScanner {
             let is_name_dropped =
                 keys.is_some_and(|keys| binder.field(keys).effect == Effect::Drop);
             is_dropped |= is_name_dropped
-                || field.effect == Effect::Drop && (!nests || !field.has_entries_below);
+                || field.effect == Effect::Drop && !(field.has_entries_below && (nests || is_null));
             is_skipped = is_name_dropped && tape.detail != Detail::Values;
         }
 

@@ -95,7 +95,12 @@ impl XmlScanner {
             tape.open_object(parent.field, parent.has_text);
         }
         let expected = self.names.expected(parent.field, parent.position);
-        let is_expected = |spelling: &[u8]| spelling.strip_prefix(mark.as_bytes()) == Some(name);
+        // The mark goes byte by byte, since the library call that compares slices is very slow on empty ones.
+        let is_expected = |spelling: &[u8]| {
+            spelling
+                .split_at_checked(mark.len())
+                .is_some_and(|(own, rest)| rest == name && own.iter().copied().eq(mark.bytes()))
+        };
         let field;
         (field, parent.position) = match expected {
             Some((spelling, field, position)) if is_expected(spelling) => (field, position),

@@ -61,6 +61,8 @@ impl Searcher {
             let goes_on = |block: usize| words[block] & !cell_starts[block];
             words[block] & !(goes_on(block) >> 1 | goes_on(block + 1) << 63)
         };
+        let cell_at = |at: usize| offsets.partition_point(|&offset| offset as usize <= first + at);
+        let mut candidates = Vec::new();
         for block in 0..words.len() - 2 {
             let follows_word =
                 words[block] << 1 | block.checked_sub(1).map_or(0, |before| words[before] >> 63);
@@ -70,14 +72,15 @@ impl Searcher {
                 for last_byte in
                     set_bits(self.lengths[start_of(&text[start..])] & (near_ends >> bit) as u64)
                 {
-                    let needle = Needle::new(&text[start..=start + last_byte], &self.hasher);
-                    let is_in_one_cell = || {
-                        let cell = |at: usize| {
-                            offsets.partition_point(|&offset| offset as usize <= first + at)
-                        };
-                        cell(start) == cell(start + last_byte)
-                    };
-                    if self.needles.contains(&needle) && is_in_one_cell() {
+                    candidates
+                        .push((Needle::new(&text[start..=start + last_byte], &self.hasher), start));
+                }
+            }
+            // Looked up many at a time, so that the waits for memory overlap.
+            if candidates.len() >= 256 || block + 3 == words.len() {
+                candidates.retain(|(needle, _)| self.needles.contains(needle));
+                for (needle, start) in candidates.drain(..) {
+                    if cell_at(start) == cell_at(start + needle.length() - 1) {
                         found(needle);
                     }
                 }

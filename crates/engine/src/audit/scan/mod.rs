@@ -95,7 +95,7 @@ fn sample(table: &TableParts, options: &ReadOptions, rows: usize) -> Result<Samp
             .any(|field| field.name == field.path && sensitive_form(&field.name).is_some())
         {
             return Err(Error::data(
-                "a column's name looks like someone's data, so the first row may be no header; set `header = false`",
+                "a column's name looks like someone's data, which a copy would keep; if a CSV file has no header, set `header = false`, and if JSON has such names at its top, put them below a field",
             ));
         }
         maps.extend(fields.filter(|field| field.is_guessed).map(|field| field.path.clone()));

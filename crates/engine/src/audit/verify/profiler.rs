@@ -323,6 +323,12 @@ impl Profiler {
         let mut finds = Vec::new();
         if let Some(searcher) = &self.searcher {
             searcher.search_text(&aside.text, &mut |needle| finds.push(needle));
+            if aside.name == FILE_NAME {
+                // Files' names seldom have spaces.
+                let spaced =
+                    aside.text.iter().map(|byte| if b"_-.".contains(byte) { b' ' } else { *byte });
+                searcher.search_text(&spaced.collect::<Vec<_>>(), &mut |needle| finds.push(needle));
+            }
         }
         // What is only listed has been picked already, and need not be distinctive.
         if !finds.is_empty() || aside.kind == Aside::UNUSED_ENTRY {

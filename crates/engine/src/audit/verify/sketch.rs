@@ -9,7 +9,8 @@ const KEPT: usize = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sketch<T> {
-    entries: HashMap<u64, (u64, T)>,
+    /// Notes are boxed so that counting touches little memory.
+    entries: HashMap<u64, (u64, Box<T>)>,
     /// Hashes above this are not kept.
     limit: u64,
 }
@@ -25,7 +26,7 @@ impl<T> Sketch<T> {
     #[inline]
     pub fn add(&mut self, hash: u64, count: u64, note: impl FnOnce() -> T) {
         if hash <= self.limit {
-            self.entries.entry(hash).or_insert_with(|| (0, note())).0 += count;
+            self.entries.entry(hash).or_insert_with(|| (0, Box::new(note()))).0 += count;
             if self.entries.len() > 2 * KEPT {
                 self.trim();
             }
@@ -56,7 +57,7 @@ impl<T> Sketch<T> {
 
     pub fn merge(&mut self, other: Self) {
         self.lower(other.limit);
-        other.entries.into_iter().for_each(|(hash, (count, note))| self.add(hash, count, || note));
+        other.entries.into_iter().for_each(|(hash, (count, note))| self.add(hash, count, || *note));
     }
 
     pub fn is_exact(&self) -> bool {
@@ -70,11 +71,11 @@ impl<T> Sketch<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64, &T)> + Clone {
-        self.entries.iter().map(|(&hash, (count, note))| (hash, *count, note))
+        self.entries.iter().map(|(&hash, (count, note))| (hash, *count, &**note))
     }
 
     /// `None` if the sample cannot tell whether a value with this hash was seen.
     pub fn find(&self, hash: u64) -> Option<Option<&T>> {
-        (hash <= self.limit).then(|| self.entries.get(&hash).map(|(_, note)| note))
+        (hash <= self.limit).then(|| self.entries.get(&hash).map(|(_, note)| &**note))
     }
 }

@@ -72,8 +72,8 @@ impl Job {
             let cause = "it lies in a folder that one job masked as a whole; choose another DST, or mask the folder again";
             return Err(Error::policy(cause).in_file(target));
         }
-        // A whole file shows by its end what it has, which is before it appears.
-        if masking.limit.is_some() && !listing.base.is_device() {
+        // A whole file shows by its end what it has, which is before it appears, unless in a pipe.
+        if (masking.limit.is_some() || target.is_device()) && !listing.base.is_device() {
             work.needs_survey = !masking.survey(&self.source, &mut work.units, survey)?;
         }
         Ok(work)

@@ -153,7 +153,11 @@ impl Sink for FileSink<'_> {
         }
         // A separator describes the input, unless the output is the only CSV or the same kind.
         if formats.from.is_delimited() && formats.from != formats.to {
-            formats.options.separator = None;
+            (formats.options.separator, formats.options.quote) = (None, None);
+        } else if !formats.from.is_delimited() {
+            // What a policy says of reading CSV files is not about this one.
+            let flags = &self.job.request.options.read;
+            (formats.options.header, formats.options.quote) = (flags.header, None);
         }
         self.create(unit, &Metadata::new(), |output| {
             let rows = self.target(&formats, output, threads).write(rows, &formats.options)?;

@@ -230,6 +230,14 @@ impl Beginning {
         } else if options.has_header() && binder.is_opening() {
             self.first = self.rival(policy).unwrap_or(self.first);
         }
+        // Format 1 took a one-column file's separators for text, and its copies must open.
+        let is_one_column = self.rows.get(self.first).is_some_and(|header| header.cells.len() == 1);
+        if is_one_column && !binder.is_masking() && options.separator.is_none() {
+            let unused = b",;\t|".iter().find(|byte| !self.sample.contains(byte));
+            let is_ragged = self.rows.iter().any(|row| row.cells.len() > 1);
+            self.dialect.separator =
+                *unused.filter(|_| is_ragged).unwrap_or(&self.dialect.separator);
+        }
         let mut layout = Layout {
             dialect: self.dialect,
             null: options.null.clone().unwrap_or_default().into_bytes(),
