@@ -1,6 +1,7 @@
 """`verify` searches the whole of a copy for the clear values of its masked columns."""
 
 import gzip
+import hashlib
 import json
 import re
 
@@ -243,3 +244,54 @@ def test_a_name_in_a_files_name_is_found_with_underscores(key, tmp_path):
     policy = am.Policy({"name": "text"}, key)
     am.mask_files(source, tmp_path / "out", policy)
     assert "name of a file" in am.verify(source, tmp_path / "out", policy).failures[0]
+
+
+LONG_NUMBERS = [4_479_460_011_220 + 37 * n for n in range(20)]
+LONG_WORDS = [hashlib.sha512(bytes([n])).hexdigest() for n in range(20)]
+# The masked column's rule and values, and the kept column's name and values.
+REPEATS = {
+    "integers": ("integer", LONG_NUMBERS, "b", LONG_NUMBERS),
+    "text as integers": ("text", list(map(str, LONG_NUMBERS)), "b", LONG_NUMBERS),
+    "long words": ("text", LONG_WORDS, "b", LONG_WORDS),
+    "phrases in a twin": ("text", ["Ann Lee"], "A", ["Ann Lee"]),
+    "words in a twin": ("text", LAST, "A", LAST),
+    "another script": ("email", ["ann@corp.example"], "b", ["请联系ann@corp.example谢谢"]),
+}
+
+
+def failures_beside(rule, values, name, kept, key):
+    table, policy = pa.table({"a": values, name: kept}), am.Policy({"a": rule}, key, keep=[name])
+    return am.verify(table, policy.mask(table), policy).failures
+
+
+@pytest.mark.parametrize("case", REPEATS)
+def test_a_kept_column_that_repeats_a_masked_one(case, key):
+    (failure,) = failures_beside(*REPEATS[case], key)
+    assert 'of "a"' in failure and f'the kept column "{REPEATS[case][2]}"' in failure
+
+
+def test_an_accented_letter_does_not_end_a_word(key):
+    assert failures_beside("text", ["Ann Lee"], "b", ["Ann Leeé, Zoéann Lee"], key) == []
+
+
+def test_booleans_are_not_distinctive(key):
+    assert failures_beside("text", ["true", "false"], "b", ["true", "false"], key) == []
+
+
+def test_an_empty_hidden_file(policy, tmp_path):
+    write(tmp_path / "in/a.csv", ROWS)
+    am.mask_files(tmp_path / "in", tmp_path / "out", policy)
+    for name in ["_SUCCESS", f"_{LEAKS['mailbox']}"]:
+        (tmp_path / "out" / name).touch()
+    verification = am.verify(tmp_path / "in", tmp_path / "out", policy)
+    assert_found(verification, "hidden file", "mailbox")
+    assert sum("is hidden" in warning for warning in verification.warnings) == 1
+
+
+def test_the_name_in_a_gzip_header(policy, tmp_path):
+    source = write(tmp_path / "in.csv.gz", ROWS)
+    am.mask_files(source, copy := tmp_path / "out.csv.gz", policy)
+    data = gzip.decompress(copy.read_bytes())
+    with copy.open("wb") as file, gzip.GzipFile(LEAKS["mailbox"], "wb", fileobj=file) as packed:
+        packed.write(data)
+    assert_found(am.verify(source, copy, policy), "gzip header", "mailbox")

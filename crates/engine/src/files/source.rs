@@ -254,6 +254,9 @@ impl Dataset for Files {
 
     fn read(&self, part: &Part, binder: &mut Binder, reading: Reading) -> Result<Table> {
         self.with_source(part, binder, &View::default(), |source, binder| {
+            if matches!(source.format, Format::Json | Format::Xml) {
+                binder.note_lack_of_schema();
+            }
             source.table(binder, reading)
         })
     }
@@ -319,11 +322,22 @@ impl Dataset for Files {
         is_wanted: &dyn Fn(&str, &[u8]) -> bool,
         found: &mut dyn FnMut(Aside),
     ) -> Result<()> {
-        if self.settings(part, binder, view)?.0.is_text() {
+        let is_text = self.settings(part, binder, view)?.0.is_text();
+        let location = self.location(part);
+        if is_text && (location.is_device() || !location.name().to_lowercase().ends_with(".gz")) {
             return Ok(());
         }
-        let asides =
-            self.open(part, binder, view).and_then(|(source, _)| source.asides(is_wanted, found));
+        let asides = self.open(part, binder, view).and_then(|(source, _)| {
+            if !is_text {
+                return source.asides(is_wanted, found);
+            }
+            if let Some(header) = flate2::read::GzDecoder::new(source.input.stream()).header() {
+                for text in [header.filename(), header.comment()].into_iter().flatten() {
+                    found(Aside::new("a gzip header", "", text));
+                }
+            }
+            Ok(())
+        });
         asides.map_err(|error| error.in_file(self.location(part)))
     }
 
@@ -334,7 +348,9 @@ impl Dataset for Files {
         const OVERLAP: usize = 256;
         let Listing { base, files, .. } = self.pattern.list()?;
         let is_bookkeeping = |file: &Listed| {
-            file.size == 0 || file.name.ends_with(".crc") || file.name.ends_with(MANIFEST)
+            let own = file.name.rsplit('/').next().unwrap_or_default();
+            let is_mark = file.size == 0 && (own == "_SUCCESS" || own.starts_with("_started_"));
+            is_mark || own.ends_with(".crc") || own.ends_with(MANIFEST)
         };
         let mut names = Vec::new();
         for file in files.iter().filter(|file| is_hidden(&file.name) && !is_bookkeeping(file)) {
@@ -342,12 +358,16 @@ impl Dataset for Files {
             let mut bytes =
                 text::unpacked(&location.open().map_err(|error| error.in_file(&location))?)?;
             let mut piece = format!("{}\n", file.name).into_bytes();
+            let parts =
+                file.name.split('/').map(|part| if looks_personal(part) { "*" } else { part });
+            let shown = base.join(&parts.collect::<Vec<_>>().join("/")).to_string();
+            found(Aside::new(Aside::HIDDEN_FILE, &shown, &piece));
             // What cannot be unpacked further is reported as unread in any case.
             while bytes.by_ref().take(PIECE).read_to_end(&mut piece).is_ok_and(|count| count > 0) {
-                found(Aside::new(Aside::HIDDEN_FILE, &location.to_string(), &piece));
+                found(Aside::new(Aside::HIDDEN_FILE, &shown, &piece));
                 piece.drain(..piece.len().saturating_sub(OVERLAP));
             }
-            names.push(location.to_string());
+            names.push(shown);
         }
         Ok(names)
     }

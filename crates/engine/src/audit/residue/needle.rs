@@ -6,7 +6,7 @@ use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
 pub const SHORTEST: usize = 7;
-/// A longer value is known by its first words.
+/// A longer value is known by its first bytes, which may end inside a word.
 pub const LONGEST: usize = 64;
 const HASH_BITS: u32 = 42;
 
@@ -96,10 +96,7 @@ const CLASSES: [u64; 256] = {
 #[inline]
 fn trimmed(value: &[u8]) -> &[u8] {
     let start = value.iter().position(|&byte| is_word_byte(byte)).unwrap_or(value.len());
-    let mut text = &value[start..];
-    if text.len() > LONGEST {
-        text = &text[..text[..=LONGEST].iter().rposition(|&byte| !is_word_byte(byte)).unwrap_or(0)];
-    }
+    let text = &value[start..value.len().min(start + LONGEST)];
     &text[..text.iter().rposition(|&byte| is_word_byte(byte)).map_or(0, |last| last + 1)]
 }
 
@@ -120,6 +117,11 @@ fn distinction(text: &[u8]) -> Distinction {
     let is_amount =
         || text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b',')) && gaps < 3;
     match (letters, digits, gaps) {
+        (4..=5, 0, 0)
+            if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") =>
+        {
+            Distinction::None
+        }
         (4.., 0, 0) | (0, 9..=11, 0) => Distinction::Word,
         _ if text.len() < SHORTEST => Distinction::None,
         (1.., ..) if ats > 0 => Distinction::Code,

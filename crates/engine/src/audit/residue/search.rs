@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use super::needle::{Needle, is_word_byte, needle_of, start_of};
+use super::needle::{LONGEST, Needle, is_word_byte, needle_of, start_of};
 
 pub struct Searcher {
     needles: HashSet<Needle>,
@@ -51,14 +51,16 @@ impl Searcher {
         let mut text = Vec::with_capacity(last - first + 192);
         text.extend(bytes[first..last].iter().map(u8::to_ascii_lowercase));
         text.resize(text.len().next_multiple_of(64) + 128, 0);
-        let words: Vec<u64> = text.as_chunks::<64>().0.iter().map(word_bits).collect();
-        let mut cell_starts = vec![0u64; words.len()];
+        let blocks = text.as_chunks::<64>().0;
+        let words: Vec<u64> = blocks.iter().map(|block| bits(block, is_word_byte)).collect();
+        // A new word starts at these bytes, whatever stands before them.
+        let mut breaks = script_changes(&text);
         for offset in offsets.iter().map(|&offset| offset as usize - first) {
-            cell_starts[offset / 64] |= 1 << (offset % 64);
+            breaks[offset / 64] |= 1 << (offset % 64);
         }
         // The last bytes of words.
         let ends = |block: usize| {
-            let goes_on = |block: usize| words[block] & !cell_starts[block];
+            let goes_on = |block: usize| words[block] & !breaks[block];
             words[block] & !(goes_on(block) >> 1 | goes_on(block + 1) << 63)
         };
         let cell_at = |at: usize| offsets.partition_point(|&offset| offset as usize <= first + at);
@@ -67,11 +69,10 @@ impl Searcher {
             let follows_word =
                 words[block] << 1 | block.checked_sub(1).map_or(0, |before| words[before] >> 63);
             let near_ends = u128::from(ends(block)) | u128::from(ends(block + 1)) << 64;
-            for bit in set_bits(words[block] & (!follows_word | cell_starts[block])) {
+            for bit in set_bits(words[block] & (!follows_word | breaks[block])) {
                 let start = 64 * block + bit;
-                for last_byte in
-                    set_bits(self.lengths[start_of(&text[start..])] & (near_ends >> bit) as u64)
-                {
+                let may_end = (near_ends >> bit) as u64 | 1 << (LONGEST - 1);
+                for last_byte in set_bits(self.lengths[start_of(&text[start..])] & may_end) {
                     candidates
                         .push((Needle::new(&text[start..=start + last_byte], &self.hasher), start));
                 }
@@ -89,10 +90,33 @@ impl Searcher {
     }
 }
 
-/// A bit for each byte that is part of a word.
+/// A bit for each byte at which ASCII meets a character that is no Latin letter. Chinese, for one,
+/// puts no spaces around an address.
+fn script_changes(text: &[u8]) -> Vec<u64> {
+    let is_latin = |at: usize| {
+        let lead = (at.saturating_sub(3)..=at).rfind(|&lead| text[lead] >= 0xc0).unwrap_or(at);
+        matches!(text[lead..], [0xc3..=0xcd, ..] | [0xe1, 0xb8..=0xbb, ..])
+    };
+    let mut changes = vec![0; text.len() / 64];
+    if text.is_ascii() {
+        return changes;
+    }
+    let mut carry = u64::from(!text[0].is_ascii());
+    for (block, bytes) in text.as_chunks::<64>().0.iter().enumerate() {
+        let high = bits(bytes, |byte| !byte.is_ascii());
+        for bit in set_bits(high ^ (high << 1 | carry)) {
+            let at = 64 * block + bit;
+            changes[block] |= u64::from(!is_latin(at - usize::from(text[at].is_ascii()))) << bit;
+        }
+        carry = high >> 63;
+    }
+    changes
+}
+
+/// A bit for each byte that passes `test`.
 #[inline]
-fn word_bits(block: &[u8; 64]) -> u64 {
-    let flags = block.map(|byte| u8::from(is_word_byte(byte)));
+fn bits(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
+    let flags = block.map(|byte| u8::from(test(byte)));
     // The multiplication gathers the lowest bit of each of eight bytes.
     let gathered = flags
         .as_chunks::<8>()

@@ -114,9 +114,9 @@ impl Judge {
                 .filter(|column| column.is_changed())
                 .map(|column| fold(&column.name))
                 .collect();
-            for kept in
-                table.copy.columns.iter().filter(|column| !changed.contains(&fold(&column.name)))
-            {
+            for kept in table.copy.columns.iter().filter(|column| {
+                column.role == Role::Kept || !changed.contains(&fold(&column.name))
+            }) {
                 if table.policy.is_reviewed(&kept.name)
                     || named.contains(&qualified(&table.name, &kept.name))
                 {

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, StringArray};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::DataType;
-use arrowmask_core::binder::{Binder, Operation};
+use arrowmask_core::binder::{Binder, Field, Operation};
 use arrowmask_core::column::types;
 use arrowmask_core::detect::values::{holds_address, sensitive_form};
 use arrowmask_core::policy::FILE_NAME;
@@ -130,13 +130,26 @@ impl Profiler {
         profile.nested.extend(rows.nested.iter().map(|name| fold(name)));
         // One more, for a record that has only begun.
         let (mut sums, mut shapes) = (vec![0u64; rows.count + 1], Vec::new());
+        let emptied = if self.is_copy() { Vec::new() } else { maps_without_keys(&rows.fields) };
         for found in &rows.fields {
-            self.search_column(found, profile);
             // Names that only look like data are searched, but other formats have them as names.
             if found.field.is_guessed {
+                self.search_column(found, None, profile);
+                continue;
+            }
+            // These go with their keys, whatever their own rule.
+            if found.field.effect != Effect::Drop
+                && emptied.iter().any(|map| is_in_map(&found.field, map))
+            {
+                if found.field.masking_rule().is_some() {
+                    let needles =
+                        self.needles(found, &hashes(&self.hasher, &found.values, true), None);
+                    profile.needles.add(&qualified(&self.task.table, &found.field.path), needles);
+                }
                 continue;
             }
             let (compared, texts) = self.add_column(found, label, profile);
+            self.search_column(found, texts.as_ref(), profile);
             let weight = self.hasher.hash_one(fold(&found.field.path)) | 1;
             add_by_row(
                 &mut sums,
@@ -304,12 +317,23 @@ impl Profiler {
         changed.filter_map(|row| needle_of(values.value(row), &self.hasher).1).collect()
     }
 
-    fn search_column(&self, found: &FieldValues, profile: &mut Profile) {
+    /// `texts` are the values as they were spelt for hashing.
+    fn search_column(
+        &self,
+        found: &FieldValues,
+        texts: Option<&StringArray>,
+        profile: &mut Profile,
+    ) {
         let (Some(facts), Some(searcher)) = (&self.task.source, &self.searcher) else { return };
-        if facts.changed.contains(&fold(&found.field.path)) {
+        if found.field.masking_rule().is_some() && facts.changed.contains(&fold(&found.field.path))
+        {
             return;
         }
-        let Some(values) = searchable(&found.values) else { return };
+        let spelt = || texts.filter(|texts| may_be_codes(found.values.data_type(), texts)).cloned();
+        let Some(values) = searchable(&found.values).or_else(|| spelt().map(BinaryArray::from))
+        else {
+            return;
+        };
         let mut finds = Vec::new();
         searcher.search_cells(values.value_data(), values.value_offsets(), &mut |needle| {
             finds.push(needle)
@@ -366,6 +390,38 @@ fn searchable(array: &ArrayRef) -> Option<BinaryArray> {
     }
     let bytes = types::cast(array, plain).ok().filter(|_| types::is_binary(plain))?;
     Some(types::cast(&bytes, &DataType::Binary).ok()?.as_binary().clone())
+}
+
+/// Whether values that are not text are worth searching: times, amounts and short numbers are not.
+fn may_be_codes(data_type: &DataType, texts: &StringArray) -> bool {
+    let plain = types::decoded(data_type);
+    let is_long = |text: &str| {
+        text.as_bytes()
+            .first_chunk::<12>()
+            .is_some_and(|start| start[1..].iter().all(u8::is_ascii_digit))
+    };
+    if plain.is_numeric() { texts.iter().flatten().any(is_long) } else { !plain.is_temporal() }
+}
+
+/// The paths of the maps whose keys are dropped.
+fn maps_without_keys(fields: &[FieldValues]) -> Vec<&str> {
+    let dropped = fields
+        .iter()
+        .map(|found| &found.field)
+        .filter(|field| field.name == "$key" && !field.is_guessed && field.effect == Effect::Drop);
+    // The values of a map of maps go by the outer map's name.
+    dropped
+        .filter_map(|keys| Some(keys.path.strip_suffix(".$key")?.trim_end_matches(".*")))
+        .collect()
+}
+
+fn is_in_map(field: &Field, map: &str) -> bool {
+    match field.path.strip_prefix(map) {
+        Some("") => field.named_by.is_some(),
+        // The keys of an outer map stay.
+        Some(".$key") | None => false,
+        Some(below) => below.starts_with('.'),
+    }
 }
 
 fn tally_of(hashes: &[u64]) -> Tally {
