@@ -405,12 +405,12 @@ def test_what_follows_a_tables_name_in_a_files_name_is_masked(key, m, tmp_path):
     assert (tmp_path / "back/staff.Canary.csv").exists()
 
 
-def test_each_file_with_a_header_must_have_the_context(key, refuses, tmp_path):
+def test_each_file_with_a_header_must_have_the_context(key, tmp_path):
     (source := tmp_path / "in").mkdir()
     (source / "a.csv").write_text("id,day\n1,2020-01-01\n")
     (source / "b.csv").write_text("cust_id,day\n2,2020-01-01\n")
     policy = am.Policy({"day": {"rule": "date_shift", "context": "id"}}, key, others="keep")
-    with refuses(am.PolicyError, r"b\.csv.*context"):
+    with pytest.raises(am.PolicyError, match=r"b\.csv.*context"):
         am.mask_files(source, tmp_path / "out", policy)
 
 
@@ -420,3 +420,54 @@ def test_a_pipe_gets_no_row_before_a_misspelt_rule_is_refused(key, tmp_path):
     command = [sys.executable, "-m", "arrowmask", "mask", "in.json", "-", "--policy", "p.toml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (2, b"")
+
+
+@pytest.mark.parametrize("others", ["error", "keep"])
+def test_a_headless_file_must_have_each_masked_position(others, key, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    (source / "a.csv").write_text("1,Ann Lee\n")
+    (source / "b.csv").write_text("2~Bob Canary\n")
+    policy = am.Policy({"_c1": "text"}, key, keep=["_c0"], others=others, read={"header": False})
+    with pytest.raises(am.PolicyError, match=r"b\.csv.*_c1"):
+        am.mask_files(source, tmp_path / "out", policy)
+    assert not (tmp_path / "out/b.csv").exists() and not am.check(source, policy)
+
+
+def test_a_struct_that_one_file_spells_as_text_is_refused(key, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    pq.write_table(pa.table({"p": [{"name": "Ann"}]}), source / "a.parquet")
+    pq.write_table(pa.table({"p": ['{"name": "Canary"}']}), source / "b.parquet")
+    with pytest.raises(am.PolicyError, match=r"b\.parquet.*p\.name"):
+        am.mask_files(source, tmp_path / "out", am.Policy({"p.name": "text"}, key, keep=["p"]))
+
+
+def test_an_unreadable_header_is_refused_in_any_script(mask_text, refuses):
+    with refuses(am.DataError, "header"):
+        mask_text("csv", '"имя,город\nИван,Тверь\n', {"имя": "text", "город": "text"})
+
+
+@pytest.mark.parametrize("rule", ["redact", "fake", "integer"])
+def test_two_keys_of_a_map_never_become_one(rule, key, refuses, tmp_path):
+    (tmp_path / "in.json").write_text('{"m":{"ann":1,"bob":2}}')
+    policy = am.Policy({"m.$key": rule}, key, keep=["m"], on_error="null")
+    with refuses((am.PolicyError, am.DataError), r"m\.\$key"):
+        am.mask_files(tmp_path / "in.json", tmp_path / "out.json", policy)
+
+
+def test_a_draft_lists_a_structs_fields_that_have_long_numbers(key):
+    table = pa.table({"p": [{"q_20240101": "ann@corp.example", "name": "Ann Lee"}]})
+    draft = am.scan(table)
+    assert {column.column for column in draft.columns} == {"p.q_20240101", "p.name"}
+    assert am.verify(table, draft.policy(key).mask(table), draft.policy(key))
+
+
+def test_members_that_format_1_took_for_a_map_unmask(mask_text, m):
+    copy = json.dumps({"t": {"u1234567": {"n": m("Ann")}}})
+    restored = mask_text("json", copy, {"t.n": "text"}, job=am.unmask_files)
+    assert json.loads(restored) == {"t": {"u1234567": {"n": "Ann"}}}
+
+
+def test_a_limit_does_not_excuse_a_missing_context_in_unmasking(mask_text, refuses):
+    rules = {"day": {"rule": "date_shift", "context": "id"}}
+    with refuses(am.PolicyError, "context"):
+        mask_text("csv", "day\n2020-01-01\n", rules, others="keep", job=am.unmask_files, limit=5)

@@ -75,8 +75,9 @@ class Layout:
         metadata = {name: value for name, value in field.metadata.items() if name != STAMP}
         if stamp := (planned.metadata or {}).get(STAMP.encode()):
             metadata[STAMP] = stamp.decode()
-        if spark != field.dataType or not self._keeps_length(path):
-            metadata.pop(_DECLARED_LENGTH, None)
+        is_limited = _DECLARED_LENGTH in metadata
+        if is_limited and (spark != field.dataType or not self._keeps_length(path)):
+            del metadata[_DECLARED_LENGTH]
         return _provable(T.StructField(field.name, spark, nullable, metadata))
 
     def _filtered(self, field: T.StructField) -> T.StructField:

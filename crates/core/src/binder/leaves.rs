@@ -83,8 +83,9 @@ impl Binder {
 
     #[cold]
     fn bind_text(&mut self, id: FieldId) -> FieldId {
-        // The first revision ignored `#text` for an XML element that held nothing else.
-        if self.is_first_revision && self.nodes[id.index()].xml_name.is_some() {
+        // The first revision ignored `#text` for an XML element that held nothing else, if it had a rule too.
+        let is_covered = self.field(id).effect != Effect::Drop;
+        if self.is_first_revision && self.nodes[id.index()].xml_name.is_some() && is_covered {
             self.nodes[id.index()].scalar = Some(id);
         }
         let scalar = self.scalar(id);
@@ -119,6 +120,9 @@ impl Binder {
             })
         } else {
             self.note_if_unmentioned(&field);
+            if field.effect == Effect::Keep && !self.usage.has_no_schema {
+                self.usage.flat.insert(field.path.clone());
+            }
             id
         };
         self.nodes[id.index()].scalar = Some(scalar);
@@ -132,6 +136,11 @@ impl Binder {
         if matches!(rule.action, Action::Null) && !column.is_nullable {
             return Err(Error::policy("it is NOT NULL; use the redact or drop rule"));
         }
+        if field.name == "$key" && rule.properties.merges && self.is_masking() {
+            return Err(Error::policy(
+                "this rule gives different keys one result, which would lose their values; use text or hash",
+            ));
+        }
         let context = self.policy.input_of(rule);
         if let Some(input) = context {
             self.usage.inputs_needed.entry(input).or_insert_with(|| field.path.clone());
@@ -141,7 +150,7 @@ impl Binder {
             // A cell that does not open is a finding.
             Operation::Open => OnError::Null,
             // A map's keys cannot be null.
-            _ if field.name == "$key" && !is_text => OnError::Stop,
+            _ if field.name == "$key" && (!is_text || self.is_masking()) => OnError::Stop,
             _ => self.policy.on_error,
         };
         let original = Stamp::check(column.stamp, rule, self.direction())?;

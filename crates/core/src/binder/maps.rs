@@ -45,6 +45,16 @@ impl Binder {
         if let Some(&known) = self.nodes[parent.index()].children.get("*") {
             return known;
         }
+        // Format 1 took such an object for a map. Masking now leaves no member here without a rule.
+        let outer = self.field(parent);
+        if !self.is_masking()
+            && outer.effect == Effect::Drop
+            && outer.entry.is_none()
+            && outer.has_entries_below
+            && !self.policy.mentions(&self.path_of(parent, "*"))
+        {
+            return self.values(parent);
+        }
         let keys = self.bind_keys(parent, &self.field(parent).keys_path.clone(), true, true);
         if self.field(keys).effect == Effect::Change && self.is_masking() {
             let cause = "these are the names of fields, which cannot be masked as a map's keys are; keep them or drop them";

@@ -157,6 +157,11 @@ impl Binder {
         Self { is_first_revision: true, ..self.excusing_absent_fields() }
     }
 
+    /// For a table whose schema has been worked out from its values.
+    pub fn note_lack_of_schema(&mut self) {
+        self.usage.has_no_schema = true;
+    }
+
     pub fn policy(&self) -> &Arc<TablePolicy> {
         &self.policy
     }
@@ -232,7 +237,12 @@ impl Binder {
         }
         let path = self.path_of(parent, name);
         let is_mentioned = self.policy.mentions(&path);
-        if parent != FieldId::ROOT && !is_mentioned && looks_like_data(name) {
+        // With no policy, a schema's own names are shown, so that a draft can list them.
+        let is_declared = self.policy.entries().is_empty()
+            && !self.usage.has_no_schema
+            && name.contains(char::is_alphabetic)
+            && !name.contains('@');
+        if parent != FieldId::ROOT && !is_mentioned && !is_declared && looks_like_data(name) {
             return self.under_data_name(parent);
         }
         let id = self.bind(parent, name, path);

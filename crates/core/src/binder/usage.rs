@@ -42,6 +42,8 @@ pub struct Usage {
     pub(super) inputs_found: BTreeSet<usize>,
     /// Each with a field whose rule needs it.
     pub(super) inputs_needed: BTreeMap<usize, String>,
+    /// The kept scalars of one part that the policy takes to have fields.
+    pub(super) flat: BTreeSet<String>,
     /// The paths that have no entry of their own, and that nothing masks.
     unlisted: BTreeSet<String>,
     /// Once merged, those of them that every part had which brought a new entry.
@@ -133,6 +135,9 @@ impl Binder {
     /// The entries and contexts that the data should have had.
     fn absences(&self) -> impl Iterator<Item = Problem> {
         let is_judged = self.usage.has_fields && !self.excuses_absent;
+        // Unmasking with no context gives wrong values, unless masking had none either.
+        let needs_inputs = is_judged
+            || self.usage.has_fields && !self.is_first_revision && !self.usage.has_no_schema;
         let missing =
             self.unused().filter(move |(index, entry)| is_judged && self.is_missed(*index, entry));
         let entries = missing.enumerate().map(|(count, (_, entry))| Problem {
@@ -145,7 +150,7 @@ impl Binder {
         let found = &whole.unwrap_or(&self.usage).inputs_found;
         let needed = self.usage.inputs_needed.iter();
         let inputs = needed.filter(move |(input, _)| {
-            is_judged && !found.contains(input) && !self.usage.inputs_found.contains(input)
+            needs_inputs && !found.contains(input) && !self.usage.inputs_found.contains(input)
         });
         entries.chain(inputs.map(|(&input, user)| {
             let name = &self.policy.inputs()[input];
@@ -189,10 +194,13 @@ impl Binder {
         let is_stranger = |path: &String| {
             whole.unlisted_everywhere.as_ref().is_some_and(|usual| !usual.contains(path))
         };
-        self.is_masking()
-            && entry.hides()
-            && self.policy.others == Others::Keep
-            && if is_in_table { self.usage.unlisted.iter().any(is_stranger) } else { has_slip() }
+        let is_replaced = self.policy.others == Others::Keep
+            && if is_in_table { self.usage.unlisted.iter().any(is_stranger) } else { has_slip() };
+        // Its values may be in the column before, or spelt out inside its parent.
+        let is_position =
+            entry.name.strip_prefix("_c").is_some_and(|rest| rest.parse::<u32>().is_ok());
+        let is_flattened = self.usage.flat.iter().any(|path| is_within(&entry.name, path));
+        self.is_masking() && entry.hides() && (is_replaced || is_position || is_flattened)
     }
 
     fn missing_error(&self, entry: &Entry, suggests: bool) -> Error {
@@ -200,8 +208,9 @@ impl Binder {
         let hint = if suggests { suggestion(&entry.name, unlisted) } else { String::new() };
         let message = if self.whole.is_some() {
             format!(
-                "this file lacks it, and has fields that the table's other files do not{hint}. \
-                     If its header is missing or spelt otherwise, mend that; if not, list those fields under \"keep\""
+                "this file lacks it, and has other fields in clear that may hold its values; if its header, \
+                 separator or types are not those of the table's other files, mend that or give it a section \
+                 of its own, and otherwise list its own fields under \"keep\"{hint}"
             )
         } else if entry.is_shared {
             format!(

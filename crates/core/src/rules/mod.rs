@@ -49,7 +49,7 @@ const RULES: &[(&str, Build, Properties)] = &[
     ("prefix", prefix::build, PERMUTES),
     ("fpe", fpe::build, PERMUTES),
     ("aes", aes::build, REWRITES),
-    ("hash", hash::build, ONE_WAY),
+    ("hash", hash::build, Properties { merges: false, ..ONE_WAY }),
     ("fake", fake::build, ONE_WAY),
     ("redact", redact::build, ONE_WAY),
     ("bucket", bucket::build, Properties { rounds: true, ..ONE_WAY }),

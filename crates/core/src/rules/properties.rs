@@ -25,6 +25,8 @@ pub struct Properties {
     pub deterministic: bool,
     /// Different values give different results.
     pub one_to_one: bool,
+    /// Different values often give one result.
+    pub merges: bool,
     /// A result has as many characters as its value.
     pub keeps_length: bool,
     /// A result has its value's letter case and punctuation.
@@ -44,6 +46,7 @@ pub(super) const PERMUTES: Properties = Properties {
     reversal: Reversal::Exact,
     deterministic: true,
     one_to_one: true,
+    merges: false,
     keeps_length: true,
     keeps_shape: true,
     keeps_part: false,
@@ -60,6 +63,7 @@ pub(super) const MOVES_DATES: Properties = Properties { usual_type: UsualType::D
 pub(super) const ONE_WAY: Properties = Properties {
     reversal: Reversal::Never,
     one_to_one: false,
+    merges: true,
     needs_context_back: false,
     ..REWRITES
 };

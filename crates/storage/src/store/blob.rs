@@ -66,15 +66,14 @@ impl Blob {
             if_match: self.tag.clone(),
             ..GetOptions::default()
         };
-        Ok(self
-            .container
+        self.container
             .store
             .get_opts(&self.path, options)
             .await
             .map_err(store_error)?
             .bytes()
             .await
-            .map_err(store_error)?)
+            .map_err(store_error)
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
@@ -183,7 +182,7 @@ impl Upload {
     fn wait(&mut self, allowed: usize) -> Result<()> {
         let excess = self.requests.len().saturating_sub(allowed);
         self.requests.drain(..excess).try_for_each(|request| {
-            Ok(self.runtime.block_on(request).map_err(io::Error::from)?.map_err(store_error)?)
+            self.runtime.block_on(request).map_err(io::Error::from)?.map_err(store_error)
         })
     }
 }
@@ -231,7 +230,7 @@ impl Output for Upload {
             return Err(exists_already());
         }
         self.parts.iter_mut().try_for_each(|parts| {
-            Ok(self.runtime.block_on(parts.complete()).map(drop).map_err(store_error)?)
+            self.runtime.block_on(parts.complete()).map(drop).map_err(store_error)
         })
     }
 }

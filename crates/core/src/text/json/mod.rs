@@ -227,8 +227,8 @@ impl JsonScanner {
             (parent.has_members, parent.position) = (true, member.position);
             parent.has_output |= !is_dropped;
         }
-        let is_wanted = !is_skipped
-            && !(is_dropped && tape.detail == Detail::Changes && field.inputs.is_empty());
+        let is_gone = is_dropped && tape.detail == Detail::Changes && field.inputs.is_empty();
+        let is_wanted = !is_skipped && !is_gone;
         if let (Some(keys), Some(name), true) = (keys, member.name.clone(), is_wanted) {
             let has_escapes = input[name.clone()].contains(&b'\\');
             tape.value(

@@ -55,7 +55,7 @@ impl Tally {
 }
 
 /// What is known of one sampled value.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Note {
     /// The hash of what masking makes of it.
     pub image: Option<u64>,

@@ -9,24 +9,29 @@ const KEPT: usize = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sketch<T> {
-    /// Notes are boxed so that counting touches little memory.
-    entries: HashMap<u64, (u64, Box<T>)>,
+    /// Each hash's count, and the position of its note. They lie apart so that counting touches little memory.
+    entries: HashMap<u64, (u64, usize)>,
+    notes: Vec<T>,
     /// Hashes above this are not kept.
     limit: u64,
 }
 
 impl<T> Default for Sketch<T> {
     fn default() -> Self {
-        Self { entries: HashMap::default(), limit: u64::MAX }
+        Self { entries: HashMap::default(), notes: Vec::new(), limit: u64::MAX }
     }
 }
 
-impl<T> Sketch<T> {
+impl<T: Copy> Sketch<T> {
     /// `note` is worked out only for a value that joins the sample.
     #[inline]
     pub fn add(&mut self, hash: u64, count: u64, note: impl FnOnce() -> T) {
         if hash <= self.limit {
-            self.entries.entry(hash).or_insert_with(|| (0, Box::new(note()))).0 += count;
+            let join = || {
+                self.notes.push(note());
+                (0, self.notes.len() - 1)
+            };
+            self.entries.entry(hash).or_insert_with(join).0 += count;
             if self.entries.len() > 2 * KEPT {
                 self.trim();
             }
@@ -52,12 +57,21 @@ impl<T> Sketch<T> {
 
     fn lower(&mut self, limit: u64) {
         self.limit = self.limit.min(limit);
-        self.entries.retain(|&hash, _| hash <= limit);
+        let mut notes = Vec::with_capacity(self.notes.len());
+        // Afresh, since removed entries would slow the map down and make it grow.
+        let kept: Vec<_> = self.entries.drain().filter(|(hash, _)| *hash <= limit).collect();
+        for (hash, (count, note)) in kept {
+            self.entries.insert(hash, (count, notes.len()));
+            notes.push(self.notes[note]);
+        }
+        self.notes = notes;
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.lower(other.limit);
-        other.entries.into_iter().for_each(|(hash, (count, note))| self.add(hash, count, || *note));
+        if other.limit < self.limit {
+            self.lower(other.limit);
+        }
+        other.iter().for_each(|(hash, count, note)| self.add(hash, count, || *note));
     }
 
     pub fn is_exact(&self) -> bool {
@@ -66,16 +80,16 @@ impl<T> Sketch<T> {
 
     /// How many distinct values in all are like the sampled ones that pass `test`, given their count and note.
     pub fn estimate(&self, test: impl Fn(u64, &T) -> bool) -> u64 {
-        let sampled = self.entries.values().filter(|(count, note)| test(*count, note)).count();
+        let sampled = self.iter().filter(|(_, count, note)| test(*count, note)).count();
         (sampled as f64 * self.scale()).round() as u64
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64, &T)> + Clone {
-        self.entries.iter().map(|(&hash, (count, note))| (hash, *count, &**note))
+        self.entries.iter().map(|(&hash, (count, note))| (hash, *count, &self.notes[*note]))
     }
 
     /// `None` if the sample cannot tell whether a value with this hash was seen.
     pub fn find(&self, hash: u64) -> Option<Option<&T>> {
-        (hash <= self.limit).then(|| self.entries.get(&hash).map(|(_, note)| &**note))
+        (hash <= self.limit).then(|| self.entries.get(&hash).map(|(_, note)| &self.notes[*note]))
     }
 }

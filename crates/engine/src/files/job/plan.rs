@@ -73,7 +73,10 @@ impl Job {
             return Err(Error::policy(cause).in_file(target));
         }
         // A whole file shows by its end what it has, which is before it appears, unless in a pipe.
-        if (masking.limit.is_some() || target.is_device()) && !listing.base.is_device() {
+        // A job that runs elsewhere is rehearsed on a few rows.
+        let is_seen_whole =
+            masking.limit.is_none() && !target.is_device() && matches!(survey, Survey::Whole);
+        if !is_seen_whole && !listing.base.is_device() {
             work.needs_survey = !masking.survey(&self.source, &mut work.units, survey)?;
         }
         Ok(work)

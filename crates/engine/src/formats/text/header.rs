@@ -121,7 +121,13 @@ impl Beginning {
         let best = readings.min_by_key(|(merit, ..)| Reverse(*merit));
         let (_, dialect, rows, first) =
             best.ok_or_else(|| Error::internal("no separator was tried"))?;
-        if rows.is_empty() && sample[at..].iter().any(u8::is_ascii_alphanumeric) {
+        if rows.is_empty()
+            && sample[at..].iter().any(|byte| {
+                !byte.is_ascii_whitespace()
+                    && !b"\",;|".contains(byte)
+                    && *byte != dialect.separator
+            })
+        {
             return Err(Error::data(if options.skip_rows.is_some_and(|rows| rows > 0) {
                 "`skip_rows` leaves no header within the first MiB; lower it"
             } else {

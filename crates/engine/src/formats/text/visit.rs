@@ -77,18 +77,14 @@ fn rows_of(piece: &Piece, format: Format) -> Result<Rows> {
                 Ok(()) => {
                     treated = Some(texts(
                         std::mem::take(&mut slot.batch.cells),
-                        &slot.batch.faults.positions(),
+                        slot.batch.faults.positions(),
+                        format,
                     ))
                 }
                 Err(error) => rows.refusals.push(error),
             }
         }
-        let clear = clear.unwrap_or(slot.batch.cells);
-        // XML writes a null attribute as an empty one.
-        let is_null = |&index: &usize| clear.get(index).is_empty();
-        let nulls: Vec<_> =
-            (0..if format == Format::Xml { clear.len() } else { 0 }).filter(is_null).collect();
-        let values = texts(clear, &nulls);
+        let values = texts(clear.unwrap_or(slot.batch.cells), Vec::new(), format);
         // Values outside an XML file's records are in no row.
         let records = if field.path.starts_with('/') { Vec::new() } else { slot.records };
         rows.fields.push(FieldValues {
@@ -102,7 +98,11 @@ fn rows_of(piece: &Piece, format: Format) -> Result<Rows> {
 }
 
 /// Bytes that are not UTF-8 are replaced, alike in a source and its copy.
-fn texts(mut cells: Cells, refused: &[usize]) -> ArrayRef {
+fn texts(mut cells: Cells, mut refused: Vec<usize>, format: Format) -> ArrayRef {
+    if format == Format::Xml {
+        // XML writes a null attribute as an empty one.
+        refused.extend((0..cells.len()).filter(|&index| cells.get(index).is_empty()));
+    }
     if !cells.are_text() {
         cells = cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
     }
