@@ -1,5 +1,5 @@
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
@@ -9,6 +9,7 @@ use arrowmask_core::key::Keyring;
 use arrowmask_core::plan::metadata::Filter;
 use arrowmask_core::plan::{Plan, Step};
 use arrowmask_core::policy::Policy;
+use arrowmask_storage::pipeline::lock;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyType};
@@ -46,7 +47,7 @@ impl PyPolicy {
     ) -> arrowmask_core::Result<Plan> {
         let mut binder = self.binder(unmask)?;
         let plan = Plan::new(&mut binder, schema, samples)?;
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) = binder.usage().clone();
+        *lock(&self.usage) = binder.usage().clone();
         Ok(plan)
     }
 }
@@ -104,10 +105,7 @@ impl PyPolicy {
     }
 
     fn check_shared(&self, sections: Vec<PyRef<Self>>) -> Result<()> {
-        let usages: Vec<_> = sections
-            .iter()
-            .map(|section| section.usage.lock().unwrap_or_else(PoisonError::into_inner).clone())
-            .collect();
+        let usages: Vec<_> = sections.iter().map(|section| lock(&section.usage).clone()).collect();
         let names = sections.iter().map(|section| section.table.as_deref().unwrap_or_default());
         Ok(check_shared(&self.whole, names.zip(&usages))?)
     }

@@ -1,7 +1,7 @@
 //! `verify`, on files, on tables that Python streams, and on those that stay on a cluster.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrowmask_core::Error;
 use arrowmask_engine::audit::{
@@ -10,7 +10,7 @@ use arrowmask_engine::audit::{
 use arrowmask_engine::dataset::{Batches, Memory, Selection, Table};
 use arrowmask_engine::files::{Files, Options};
 use arrowmask_storage::Progress;
-use arrowmask_storage::pipeline::guarded;
+use arrowmask_storage::pipeline::{guarded, lock};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use serde_json::json;
@@ -63,10 +63,6 @@ pub fn verify(
 fn side<'a>(place: &str, tables: &'a [(String, Held)]) -> Side<'a> {
     let data = tables.iter().map(|(name, held)| (name.clone(), held.data()));
     Side { place: place.to_owned(), data: data.collect() }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Calls Python from the engine, and keeps an exception for the user to get as it was.

@@ -147,10 +147,10 @@ impl Binder {
             self.check_input(&self.policy.inputs()[input])?;
         }
         let on_error = match self.operation {
-            // A cell that does not open is a finding.
-            Operation::Open => OnError::Null,
             // A map's keys cannot be null.
             _ if field.name == "$key" && (!is_text || self.is_masking()) => OnError::Stop,
+            // A cell that does not open is a finding.
+            Operation::Open => OnError::Null,
             _ => self.policy.on_error,
         };
         let original = Stamp::check(column.stamp, rule, self.direction())?;

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use needle::{Distinction, Needle, needle_of};
+pub use needle::{Distinction, Needle, SHORTEST, needle_of};
 pub use search::Searcher;
 
 /// The needles of each column. Beyond `capacity`, an even sample of them.
@@ -71,7 +71,7 @@ impl Needles {
         self.thinnings == 0
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Needle> {
+    pub fn iter(&self) -> impl Iterator<Item = Needle> + Clone {
         self.columns.values().flatten().copied()
     }
 

@@ -37,6 +37,12 @@ impl Needle {
         (self.0 >> HASH_BITS & 63) as usize + 1
     }
 
+    /// Which of `shards`, a power of two, it belongs to. Thinning goes by other bits.
+    #[inline]
+    pub(super) fn shard(self, shards: usize) -> usize {
+        (self.0 >> 32) as usize & (shards - 1)
+    }
+
     /// Each thinning halves a sample.
     pub(super) fn survives(self, thinnings: u8) -> bool {
         self.0.trailing_zeros() >= thinnings.into()

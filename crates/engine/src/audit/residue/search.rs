@@ -1,12 +1,17 @@
 //! Finds needles in text, wherever they stand between the ends of words.
 
+use arrowmask_core::Result;
+use arrowmask_core::column::threads;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
 use super::needle::{LONGEST, Needle, is_word_byte, needle_of, start_of};
 
+const MAX_SHARDS: usize = 8;
+
 pub struct Searcher {
-    needles: HashSet<Needle>,
+    /// The needles, in a set for each thread that has helped to gather them.
+    shards: Vec<HashSet<Needle>>,
     /// For each start, a bit for each length that a needle with it has. It fits a core's cache, and
     /// spares most words the look into the set, which does not.
     lengths: Vec<u64>,
@@ -14,18 +19,41 @@ pub struct Searcher {
 }
 
 impl Searcher {
-    pub fn new(needles: impl Iterator<Item = Needle>, count: usize, hasher: FixedState) -> Self {
-        let (mut set, mut lengths) =
-            (HashSet::with_capacity_and_hasher(count, Default::default()), vec![0; 1 << 16]);
-        for needle in needles {
-            lengths[needle.start()] |= 1 << (needle.length() - 1);
-            set.insert(needle);
+    /// `count` is about how many `needles` there are.
+    pub fn new(
+        needles: impl Iterator<Item = Needle> + Clone + Sync,
+        count: usize,
+        hasher: FixedState,
+    ) -> Result<Self> {
+        let shards = threads::available().next_power_of_two().min(MAX_SHARDS);
+        let build = |shard| {
+            let mut set = HashSet::with_capacity_and_hasher(count / shards, Default::default());
+            let mut lengths = vec![0; 1 << 16];
+            for needle in needles.clone().filter(|needle| needle.shard(shards) == shard) {
+                lengths[needle.start()] |= 1 << (needle.length() - 1);
+                set.insert(needle);
+            }
+            Ok((set, lengths))
+        };
+        let mut searcher = Self { shards: Vec::new(), lengths: vec![0; 1 << 16], hasher };
+        for (set, lengths) in threads::map((0..shards).collect(), build)? {
+            searcher.shards.push(set);
+            searcher.lengths.iter_mut().zip(lengths).for_each(|(all, own): (_, u64)| *all |= own);
         }
-        Self { needles: set, lengths, hasher }
+        Ok(searcher)
     }
 
-    pub fn needles(&self) -> impl ExactSizeIterator<Item = Needle> {
-        self.needles.iter().copied()
+    pub fn needles(&self) -> impl Iterator<Item = Needle> {
+        self.shards.iter().flatten().copied()
+    }
+
+    pub fn count(&self) -> usize {
+        self.shards.iter().map(HashSet::len).sum()
+    }
+
+    #[inline]
+    fn contains(&self, needle: Needle) -> bool {
+        self.shards[needle.shard(self.shards.len())].contains(&needle)
     }
 
     /// Whether `value`, as a whole, is a needle.
@@ -34,8 +62,7 @@ impl Searcher {
     }
 
     fn has(&self, needle: Needle) -> bool {
-        self.lengths[needle.start()] >> (needle.length() - 1) & 1 == 1
-            && self.needles.contains(&needle)
+        self.lengths[needle.start()] >> (needle.length() - 1) & 1 == 1 && self.contains(needle)
     }
 
     pub fn search_text(&self, text: &[u8], found: &mut dyn FnMut(Needle)) {
@@ -45,7 +72,7 @@ impl Searcher {
     /// Searches the cells that `offsets` cut `bytes` into.
     pub fn search_cells(&self, bytes: &[u8], offsets: &[i32], found: &mut dyn FnMut(Needle)) {
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-        if self.needles.is_empty() || first == last {
+        if self.count() == 0 || first == last {
             return;
         }
         let mut text = Vec::with_capacity(last - first + 192);
@@ -79,7 +106,7 @@ impl Searcher {
             }
             // Looked up many at a time, so that the waits for memory overlap.
             if candidates.len() >= 256 || block + 3 == words.len() {
-                candidates.retain(|(needle, _)| self.needles.contains(needle));
+                candidates.retain(|(needle, _)| self.contains(*needle));
                 for (needle, start) in candidates.drain(..) {
                     if cell_at(start) == cell_at(start + needle.length() - 1) {
                         found(needle);
@@ -141,7 +168,7 @@ mod tests {
 
     fn finds(value: &str, cells: &[&str]) -> usize {
         let needle = needle_of(value.as_bytes(), &FixedState::default()).1;
-        let searcher = Searcher::new(needle.into_iter(), 1, FixedState::default());
+        let searcher = Searcher::new(needle.into_iter(), 1, FixedState::default()).unwrap();
         let mut offsets = vec![0];
         cells.iter().for_each(|cell| offsets.push(offsets[offsets.len() - 1] + cell.len() as i32));
         let mut count = 0;

@@ -270,7 +270,12 @@ pub fn guess(values: &Values) -> Guess {
     let is_brief = column.all(|text| text.chars().count() <= 40);
     match suggested {
         _ if is_key && !column.is_date() => {
-            column.masked(Kind::Key, "its name says that it is an identifier".to_owned(), false)
+            let reason = if values.path.ends_with("$key") {
+                "they are the keys of a map"
+            } else {
+                "its name says that it is an identifier"
+            };
+            column.masked(Kind::Key, reason.to_owned(), false)
         }
         Some((kind, word)) if kind == Kind::Birth || kind.is_sensitive() && !column.is_date() => {
             named(kind, word)

@@ -10,7 +10,7 @@ use arrowmask_core::policy::names::Names;
 use arrowmask_core::rules::Rule;
 use serde_json::{Map, Value};
 
-use super::profile::{ColumnProfile, Profile, Role};
+use super::profile::{ColumnProfile, Profile, Role, Tally};
 use super::report::{ColumnReport, Pair, TableReport};
 use crate::job::qualified;
 
@@ -261,7 +261,10 @@ fn masked(
     });
 
     let is_right = if rule.properties.deterministic {
-        before.treated.is_met_by(&after.own)
+        // XML writes an attribute that the rule has made null as an empty one.
+        let nulled = before.own.values.count.saturating_sub(before.treated.values.count);
+        let with_empties = Tally { blanks: before.treated.blanks + nulled, ..before.treated };
+        before.treated.is_met_by(&after.own) || with_empties.is_met_by(&after.own)
     } else {
         before.own.is_met_by(&after.treated)
     };

@@ -14,6 +14,7 @@ mod sketch;
 use std::sync::Arc;
 
 use arrowmask_core::binder::check_shared;
+use arrowmask_core::column::threads::with_threads;
 use arrowmask_core::policy::names::{Names, fold};
 use arrowmask_core::{Error, Key, Policy, Result};
 use foldhash::quality::FixedState;
@@ -93,8 +94,10 @@ impl Verifier<'_> {
         let common = finds::common_phrases(before.iter());
         let searched =
             needles.iter().filter(|needle| common.is_empty() || !common.contains(needle));
-        let searcher =
-            Arc::new(Searcher::new(searched, needles.count(), FixedState::with_seed(self.seed())));
+        let hasher = FixedState::with_seed(self.seed());
+        let searcher = Arc::new(with_threads(self.threads, || {
+            Searcher::new(searched, needles.count(), hasher)
+        })?);
         let after = self.profile_copies(&mut copies, &before, &searcher)?;
         let strays = self.search_strays(copy, &searcher, &mut judge)?;
 
@@ -131,7 +134,7 @@ impl Verifier<'_> {
             tables: reports,
             joins,
             residue: ResidueReport {
-                values: searcher.needles().len(),
+                values: searcher.count(),
                 is_complete: needles.is_complete(),
                 columns: needles.columns.into_keys().collect(),
                 places: finds::PLACES,

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hashes::{BLANK, Hashed, NULL, hashes};
 use super::profile::{ColumnProfile, Note, Profile, Role, Tally};
-use crate::audit::residue::{Needle, Searcher, needle_of};
+use crate::audit::residue::{Needle, SHORTEST, Searcher, needle_of};
 use crate::dataset::{Aside, FieldValues, Rows, Table, View, flatten};
 use crate::job::qualified;
 
@@ -64,7 +64,7 @@ impl Profiler {
         let searcher = needles.map(|needles| {
             Searcher::new(needles.iter().copied(), needles.len(), FixedState::with_seed(task.seed))
         });
-        Self::with_searcher(policy, task, searcher.map(Arc::new))
+        Self::with_searcher(policy, task, searcher.transpose()?.map(Arc::new))
     }
 
     pub(super) fn with_searcher(
@@ -271,8 +271,13 @@ impl Profiler {
     ) {
         let is_questioned = self.is_copy() && column.role == Role::Kept;
         let rule = found.field.masking_rule().filter(|_| !self.is_copy());
-        for (row, &hash) in own.hashes.iter().enumerate().filter(|(_, hash)| **hash > BLANK) {
-            column.distinct.add(hash, 1, || {
+        // Equal values in a row are counted at once.
+        let runs = own
+            .hashes
+            .chunk_by(u64::eq)
+            .scan(0, |next, run| Some((std::mem::replace(next, *next + run.len()), run)));
+        for (row, run) in runs.filter(|(_, run)| run[0] > BLANK) {
+            column.distinct.add(run[0], run.len() as u64, || {
                 let text = own.texts.as_ref().map(|texts| texts.value(row));
                 let (distinction, needle) =
                     needle_of(text.unwrap_or_default().as_bytes(), &self.hasher);
@@ -312,7 +317,9 @@ impl Profiler {
             return Vec::new();
         };
         let changed = (0..values.len()).filter(|&row| {
-            own.hashes[row] > BLANK && treated.is_none_or(|treated| treated[row] != own.hashes[row])
+            values.value_length(row) as usize >= SHORTEST
+                && own.hashes[row] > BLANK
+                && treated.is_none_or(|treated| treated[row] != own.hashes[row])
         });
         changed.filter_map(|row| needle_of(values.value(row), &self.hasher).1).collect()
     }

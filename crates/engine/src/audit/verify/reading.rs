@@ -1,14 +1,14 @@
 //! Streams the tables of one side into profiles.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use arrowmask_core::Result;
 use arrowmask_core::binder::Binder;
 use arrowmask_core::column::threads;
 use arrowmask_core::policy::Format;
 use arrowmask_core::policy::names::fold;
-use arrowmask_storage::pipeline::in_order;
+use arrowmask_storage::pipeline::{in_order, lock};
 use foldhash::HashMap;
 
 use super::hashes::of_text;
@@ -56,10 +56,6 @@ struct Task<'a> {
     dataset: &'a dyn Dataset,
     part: &'a Part,
     view: View<'a>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Verifier<'_> {

@@ -77,14 +77,13 @@ fn rows_of(piece: &Piece, format: Format) -> Result<Rows> {
                 Ok(()) => {
                     treated = Some(texts(
                         std::mem::take(&mut slot.batch.cells),
-                        slot.batch.faults.positions(),
-                        format,
+                        &slot.batch.faults.positions(),
                     ))
                 }
                 Err(error) => rows.refusals.push(error),
             }
         }
-        let values = texts(clear.unwrap_or(slot.batch.cells), Vec::new(), format);
+        let values = texts(clear.unwrap_or(slot.batch.cells), &[]);
         // Values outside an XML file's records are in no row.
         let records = if field.path.starts_with('/') { Vec::new() } else { slot.records };
         rows.fields.push(FieldValues {
@@ -98,11 +97,7 @@ fn rows_of(piece: &Piece, format: Format) -> Result<Rows> {
 }
 
 /// Bytes that are not UTF-8 are replaced, alike in a source and its copy.
-fn texts(mut cells: Cells, mut refused: Vec<usize>, format: Format) -> ArrayRef {
-    if format == Format::Xml {
-        // XML writes a null attribute as an empty one.
-        refused.extend((0..cells.len()).filter(|&index| cells.get(index).is_empty()));
-    }
+fn texts(mut cells: Cells, refused: &[usize]) -> ArrayRef {
     if !cells.are_text() {
         cells = cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
     }
