@@ -44,8 +44,8 @@ def test_nesting_is_refused_one_level_past_the_limit(to, capped, refused):
 
 def test_too_many_fields_to_convert(refused):
     wide = dict.fromkeys(map(str, range(1000)), 1)
-    for row in [dict.fromkeys(range(100_001)), dict.fromkeys(range(101), wide)]:
-        refused("100,000 columns", "json", json.dumps({"name": "Ann"} | row).encode(), "csv")
+    for row in [dict.fromkeys(range(100_001)), dict.fromkeys(range(1000), wide)]:
+        refused("100,000 columns", "json", json.dumps({"name": "Ann"} | row).encode(), "parquet")
 
 
 ROW = record("Row", name="string")

@@ -84,6 +84,7 @@ def test_comments_are_left_out_at_any_depth(spark, key, tmp_path):
     schema = "a string comment 'CANARY', b int comment 'CANARY', c struct<d: int comment 'CANARY'>"
     df = spark.createDataFrame([("Mira", 1, (2,))], schema)
     masked = am.Policy({"a": "text"}, key, others="keep").mask(df)
+    assert am.Policy({"b": "integer"}, key, others="keep").mask(masked).count() == 1
     masked.write.parquet(str(tmp_path / "out"))
     assert "CANARY" not in masked.schema.json() and masked.first()[1:] == (1, (2,))
     assert not any(b"CANARY" in path.read_bytes() for path in tmp_path.glob("out/*.parquet"))

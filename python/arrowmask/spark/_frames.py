@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from arrowmask.spark._carriers import carrier
-from arrowmask.spark._layout import Layout, Path
+from arrowmask.spark._layout import STAMP, Layout, Path
 from arrowmask.spark._nesting import by_position, depth, extract, padded, rebuild
 from arrowmask.spark._types import arrow_scalar, children, in_arrays, in_lists, label, refusal
 from arrowmask.spark._udfs import Masker
@@ -50,14 +50,9 @@ def _output(layout: Layout, path: Path, field: T.StructField) -> Column:
         return value.alias(field.name)
     if children(field.dataType):  # Gives the nested fields their names and metadata.
         value = value.cast(field.dataType)
-    return value.alias(field.name, metadata=_Metadata(field.metadata))
-
-
-class _Metadata(dict[str, object]):
-    """PySpark takes an empty dict for none given, and the column would keep the metadata it had."""
-
-    def __bool__(self) -> bool:
-        return True
+    # Spark takes empty metadata for none given, and the column would keep what it had.
+    is_emptied = layout.before[path].metadata and not field.metadata and not layout.changes(path)
+    return value.alias(field.name, metadata={STAMP: "{}"} if is_emptied else field.metadata)
 
 
 def _masked_leaf(layout: Layout, path: Path, unmask: bool) -> Column:
