@@ -7,6 +7,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 use arrowmask_core::column::threads;
 use arrowmask_core::column::types::map_leaves;
+use arrowmask_core::limits::check_columns;
 use arrowmask_core::{Error, Result};
 use foldhash::HashSet;
 use parquet::arrow::ArrowWriter;
@@ -42,6 +43,14 @@ pub fn write(table: Table, target: Target) -> Result<usize> {
         )
         .in_column(field.name()));
     }
+    let mut leaves = 0;
+    for field in table.schema.fields() {
+        map_leaves(field, &mut |leaf| {
+            leaves += 1;
+            leaf.clone()
+        });
+    }
+    check_columns(leaves)?;
     let compression = chosen_compression(target.options)?.unwrap_or(Compression::SNAPPY);
     let mut writer = Writer {
         schema: table.schema.clone(),
