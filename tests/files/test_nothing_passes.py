@@ -465,6 +465,9 @@ def test_members_that_format_1_took_for_a_map_unmask(mask_text, m):
     copy = json.dumps({"t": {"u1234567": {"n": m("Ann")}}})
     restored = mask_text("json", copy, {"t.n": "text"}, job=am.unmask_files)
     assert json.loads(restored) == {"t": {"u1234567": {"n": "Ann"}}}
+    # Where others are kept, format 1 also left such members in clear, so the policy must say.
+    settings = {"keep": ["t.$key"], "others": "keep", "job": am.unmask_files}
+    assert mask_text("json", copy, {"t.n": "text"}, **settings) == restored
 
 
 def test_a_limit_does_not_excuse_a_missing_context_in_unmasking(mask_text, refuses):
