@@ -148,13 +148,14 @@ def test_a_first_row_that_is_no_header_is_not_printed(tmp_path):
     assert rules(draft)["_c1"] == "email"
 
 
-def test_a_first_row_of_names_and_places_is_asked_about(tmp_path, key):
-    (path := tmp_path / "rows.csv").write_text("Ann Canary,York\nBob Ray,Bath\nCy Dee,Hull\n")
+@pytest.mark.parametrize("case", [str, str.lower, str.upper])
+def test_a_first_row_of_names_and_places_is_asked_about(case, tmp_path, key):
+    (path := tmp_path / "rows.csv").write_text(case("Ann Canary,York\nBob Ray,Bath\nCy Dee,Hull\n"))
     shared = am.Policy({"phone": "phone"}, key, others="keep", tables={"rows": {}, "more": {}})
     for job in [lambda: am.scan(path), lambda: am.mask_files(path, tmp_path / "out.csv", shared)]:
         with pytest.raises(am.Error, match="header = false") as caught:
             job()
-        assert "Canary" not in str(caught.value)
+        assert case("Canary") not in str(caught.value)
     path.write_text("Name,Town\nBob Ray,Bath\nCy Dee,Hull\n")
     assert "Name" in rules(am.scan(path))
 

@@ -149,7 +149,7 @@ impl Beginning {
         } else if unknown.len() < row.filled().count() {
             Likeness::Header
         } else if alike == 0 {
-            if self.is_like_proper_nouns(row) { Likeness::Unclear } else { Likeness::Header }
+            if self.is_like_words_below(row) { Likeness::Unclear } else { Likeness::Header }
         } else if 2 * alike > unknown.len() && !is_series(row) {
             Likeness::Data
         } else {
@@ -173,19 +173,21 @@ impl Beginning {
         }
     }
 
-    /// Whether a row of capitalised words, none of them a usual name for a column, stands above
-    /// columns of just such words, as people and places do.
-    fn is_like_proper_nouns(&self, row: &Row) -> bool {
-        let is_proper = |text: &str| {
-            text.starts_with(char::is_uppercase)
-                && text.contains(char::is_lowercase)
-                && text.chars().all(|next| next.is_alphabetic() || " '-.".contains(next))
+    /// Whether a row of plain words, none of them a usual name for a column, stands above columns
+    /// of words in the same letter case, as people and places do.
+    fn is_like_words_below(&self, row: &Row) -> bool {
+        let letter_case = |text: &str| {
+            let is_words = text.starts_with(char::is_alphabetic)
+                && text.chars().all(|next| next.is_alphabetic() || " '-.".contains(next));
+            is_words
+                .then(|| (text.starts_with(char::is_uppercase), text.contains(char::is_lowercase)))
         };
         let below = &self.rows[self.first + 1..];
         row.filled().all(|(position, cell)| {
+            let own = letter_case(cell);
             let column = below.iter().filter_map(|row| row.cells.get(position));
-            let proper = column.filter(|value| is_proper(value.trim())).count();
-            is_proper(cell) && hints::suggested(cell).is_none() && 2 * proper > below.len()
+            let alike = column.filter(|value| letter_case(value.trim()) == own).count();
+            own.is_some() && hints::suggested(cell).is_none() && 2 * alike > below.len()
         })
     }
 
