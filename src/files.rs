@@ -1,5 +1,5 @@
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
@@ -17,7 +17,7 @@ use arrowmask_core::key::Keyring;
 use arrowmask_engine::dataset::{Batches, Dataset, merged_schema};
 use arrowmask_engine::files::{Files, Job, Request, Work};
 use arrowmask_storage::Progress;
-use arrowmask_storage::pipeline::guarded;
+use arrowmask_storage::pipeline::{guarded, lock};
 
 /// Runs `work` without the GIL, and stops it if the user presses Ctrl-C.
 pub fn interruptible<T: Send>(
@@ -196,9 +196,7 @@ impl PyBatches {
     }
 
     fn __next__(&self, py: Python) -> Result<Option<PyTable>> {
-        let batch = py.detach(|| {
-            guarded(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose())
-        })?;
+        let batch = py.detach(|| guarded(|| lock(&self.0).next().transpose()))?;
         Ok(batch.map(|batch| PyTable { schema: batch.schema(), batches: vec![batch] }))
     }
 }

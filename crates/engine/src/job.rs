@@ -40,10 +40,9 @@ pub enum Survey {
 impl Masking {
     /// A binder for all of a table.
     pub fn binder(&self, table: &str) -> Result<Binder> {
-        let operation = match (&self.rekeyed, self.direction) {
-            (Some(rekeyed), _) => Operation::Rekey(rekeyed.table(table)?.clone()),
-            (None, Direction::Mask) => Operation::Mask,
-            (None, Direction::Unmask) => Operation::Unmask,
+        let operation = match &self.rekeyed {
+            Some(rekeyed) => Operation::Rekey(rekeyed.table(table)?.clone()),
+            None => self.direction.into(),
         };
         let mut binder = Binder::new(self.policy.table(table)?.clone(), operation);
         if let Some(selection) = &self.selection {

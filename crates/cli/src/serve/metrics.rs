@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::function::Audit;
+use arrowmask_storage::pipeline::lock;
 
 const BUCKETS: [f64; 7] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, f64::INFINITY];
 
@@ -22,7 +23,7 @@ struct Counts {
 
 impl Metrics {
     pub fn count(&self, audit: &Audit, duration: Duration) {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = lock(&self.0);
         *counts.requests.entry(audit.status).or_default() += 1;
         if let (200, Some(operation)) = (audit.status, audit.operation) {
             *counts.rows.entry(operation).or_default() += audit.rows as u64;
@@ -36,7 +37,7 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
-        let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = lock(&self.0);
         let mut text = String::new();
         let mut family = |name: &str, kind: &str, help: &str, samples: Vec<String>| {
             let _ =

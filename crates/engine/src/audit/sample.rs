@@ -10,7 +10,7 @@ use arrowmask_core::detect::names::looks_personal;
 use arrowmask_core::policy::FILE_NAME;
 use arrowmask_core::policy::names::ancestors;
 use arrowmask_core::{Error, Result};
-use arrowmask_storage::pipeline::{guarded, side_by_side};
+use arrowmask_storage::pipeline::{guarded, lock, side_by_side};
 use foldhash::{HashMap, HashSet};
 
 use super::TableParts;
@@ -89,7 +89,7 @@ impl Sample {
             };
             let (mut binder, found) = (binder.clone(), Mutex::new(Vec::new()));
             let keep = |mut rows: Rows| {
-                let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut found = lock(&found);
                 for refusal in &mut rows.refusals {
                     refusal.row = refusal.row.map(|row| rows.before as u64 + row + 1);
                 }

@@ -1,6 +1,6 @@
 //! One table that the caller holds, or streams.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
@@ -8,6 +8,7 @@ use arrow_schema::{DataType, SchemaRef};
 use arrowmask_core::Result;
 use arrowmask_core::binder::Binder;
 use arrowmask_core::column::types;
+use arrowmask_storage::pipeline::lock;
 use foldhash::HashMap;
 
 use super::{Aside, Batches, Catalog, Dataset, Grouping, Part, Reading, Table, View};
@@ -61,7 +62,7 @@ impl Dataset for Memory {
                 failed => return vec![failed],
             };
             if let Some(entries) = &entries {
-                let mut entries = entries.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut entries = lock(entries);
                 for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
                     note_entries(field.name(), column, &mut entries);
                 }
@@ -82,7 +83,7 @@ impl Dataset for Memory {
         is_wanted: &dyn Fn(&str, &[u8]) -> bool,
         found: &mut dyn FnMut(Aside),
     ) -> Result<()> {
-        let entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = lock(&self.entries);
         for ((column, entry), _) in entries.iter().filter(|(_, is_used)| !**is_used) {
             if is_wanted(column, entry.as_bytes()) {
                 found(Aside::unused_entry(column, entry.as_bytes()));

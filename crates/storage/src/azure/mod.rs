@@ -5,9 +5,10 @@ mod settings;
 mod vault;
 
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use crate::pipeline::lock;
 use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
@@ -20,7 +21,7 @@ use arrowmask_core::{Error, Result};
 /// The runtime for network calls. A forked child inherits one but none of its threads, so it gets its own.
 pub fn runtime() -> Result<Handle> {
     static RUNTIMES: Mutex<Vec<(u32, Runtime)>> = Mutex::new(Vec::new());
-    let mut runtimes = RUNTIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut runtimes = lock(&RUNTIMES);
     let process = std::process::id();
     if let Some((_, runtime)) = runtimes.iter().find(|(owner, _)| *owner == process) {
         return Ok(runtime.handle().clone());

@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::{Buf, Bytes};
 
 use super::Metadata;
 use super::blob::Blob;
 use crate::Progress;
+use crate::pipeline::lock;
 use arrowmask_core::{Error, Result};
 
 /// A file up to this size is fetched whole, since formats look at its ends several times.
@@ -100,8 +101,7 @@ impl Input {
         let Source::Pipe(pipe) = &self.source else {
             return Ok(self.read(0..self.size.min(prefix.len() as u64))? == prefix);
         };
-        let (mut pipe, mut start) =
-            (pipe.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let (mut pipe, mut start) = (lock(pipe), Vec::new());
         pipe.by_ref().take(prefix.len() as u64).read_to_end(&mut start)?;
         let rest = std::mem::replace(&mut *pipe, Box::new(io::empty()));
         *pipe = Box::new(Read::chain(io::Cursor::new(start.clone()), rest));
@@ -191,9 +191,7 @@ struct Watched(Stream, Arc<Progress>);
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &mut self.0 {
-            Stream::Pipe(pipe) => {
-                pipe.lock().unwrap_or_else(PoisonError::into_inner).read(buffer)?
-            }
+            Stream::Pipe(pipe) => lock(pipe).read(buffer)?,
             Stream::File(file, position) => {
                 #[cfg(unix)]
                 let count = std::os::unix::fs::FileExt::read_at(&**file, buffer, *position)?;

@@ -14,6 +14,7 @@ use arrowmask_core::policy::FILE_NAME;
 use arrowmask_core::policy::names::{ancestors, fold};
 use arrowmask_core::rules::{Action, Effect};
 use arrowmask_core::{Policy, Result};
+use arrowmask_storage::pipeline::lock;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -90,7 +91,7 @@ impl Profiler {
     pub fn add_table(&self, table: Table, label: &str, profile: &mut Profile) -> Result<()> {
         let (mut binder, shared) = (self.binder.clone(), Mutex::new(Profile::default()));
         let add = |rows| {
-            let mut profile = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut profile = lock(&shared);
             self.add(rows, label, &mut profile).map(|()| true)
         };
         flatten(table, &mut binder, &View::default(), &add)?;

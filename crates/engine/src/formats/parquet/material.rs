@@ -1,8 +1,9 @@
 //! PKMT1: how Parquet files say what their keys are wrapped with.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use arrowmask_storage::pipeline::lock;
 use base64_simd::STANDARD as BASE64;
 use parquet::encryption::decrypt::KeyRetriever;
 use serde_json::{Value, json};
@@ -76,7 +77,7 @@ impl Retriever {
     }
 
     fn found(&self) -> MutexGuard<'_, Vec<(Vec<u8>, Result<Key>)>> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.found)
     }
 
     pub fn key(&self, metadata: &[u8]) -> Result<Key> {

@@ -14,7 +14,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::DataType;
 use parquet::encryption::encrypt::FileEncryptionProperties;
-use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{
     DEFAULT_CREATED_BY, EnabledStatistics, WriterProperties, WriterPropertiesBuilder,
 };
@@ -25,6 +25,7 @@ use super::file::{ParquetFile, Ranges, span};
 use super::footer::{self, Holding};
 use super::pages::OUR_BUILD;
 use super::schema::{leaf_nodes, masked_leaf, with_leaves};
+use super::write::properties_for;
 use crate::dataset::Report;
 use crate::formats::Target;
 use arrowmask_core::binder::Binder;
@@ -261,12 +262,7 @@ impl<'a> Rewrite<'a> {
     }
 
     fn properties(&self) -> WriterProperties {
-        let pairs = self
-            .arrow
-            .metadata()
-            .iter()
-            .map(|(name, value)| KeyValue::new(name.clone(), value.clone()));
-        let mut builder = WriterProperties::builder().set_key_value_metadata(Some(pairs.collect()));
+        let mut builder = properties_for(&self.arrow);
         for (leaf, column) in
             self.source.metadata().file_metadata().schema_descr().columns().iter().enumerate()
         {

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use arrowmask_core::column::threads;
 use arrowmask_core::column::types::map_leaves;
 use arrowmask_core::limits::check_columns;
@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
@@ -29,28 +29,7 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 const STEP_BYTES: usize = 4 << 20;
 
 pub fn write(table: Table, target: Target) -> Result<usize> {
-    let has_union = |field: &&FieldRef| {
-        let mut found = false;
-        map_leaves(field, &mut |leaf| {
-            found |= matches!(leaf.data_type(), DataType::Union(..));
-            leaf.clone()
-        });
-        found
-    };
-    if let Some(field) = table.schema.fields().iter().find(has_union) {
-        return Err(Error::policy(
-            "Parquet cannot hold a union of several types; drop it, or leave it out with `select`",
-        )
-        .in_column(field.name()));
-    }
-    let mut leaves = 0;
-    for field in table.schema.fields() {
-        map_leaves(field, &mut |leaf| {
-            leaves += 1;
-            leaf.clone()
-        });
-    }
-    check_columns(leaves)?;
+    check_schema(&table.schema)?;
     let compression = chosen_compression(target.options)?.unwrap_or(Compression::SNAPPY);
     let mut writer = Writer {
         schema: table.schema.clone(),
@@ -66,6 +45,30 @@ pub fn write(table: Table, target: Target) -> Result<usize> {
     let rows = table.each(target.threads, |_, batch| Ok(batch), |batch| writer.add(batch))?;
     writer.close()?;
     Ok(rows)
+}
+
+fn check_schema(schema: &Schema) -> Result<()> {
+    let mut leaves = 0;
+    for field in schema.fields() {
+        let mut has_union = false;
+        map_leaves(field, &mut |leaf| {
+            leaves += 1;
+            has_union |= matches!(leaf.data_type(), DataType::Union(..));
+            leaf.clone()
+        });
+        if has_union {
+            let cause = "Parquet cannot hold a union of several types; drop it, or leave it out with `select`";
+            return Err(Error::policy(cause).in_column(field.name()));
+        }
+    }
+    check_columns(leaves)
+}
+
+/// Repeats a schema's metadata in the footer, for readers that do not look into Arrow's schema.
+pub(super) fn properties_for(schema: &Schema) -> WriterPropertiesBuilder {
+    let pairs =
+        schema.metadata().iter().map(|(name, value)| KeyValue::new(name.clone(), value.clone()));
+    WriterProperties::builder().set_key_value_metadata(Some(pairs.collect()))
 }
 
 struct Writer<'a> {
@@ -99,15 +102,7 @@ impl Writer<'_> {
     }
 
     fn properties(&self) -> WriterProperties {
-        // For readers that do not look into Arrow's schema.
-        let pairs = self
-            .schema
-            .metadata()
-            .iter()
-            .map(|(name, value)| KeyValue::new(name.clone(), value.clone()));
-        let mut properties = WriterProperties::builder()
-            .set_compression(self.compression)
-            .set_key_value_metadata(Some(pairs.collect()));
+        let mut properties = properties_for(&self.schema).set_compression(self.compression);
         for (position, field) in self.schema.fields().iter().enumerate() {
             if self.gathered.first().is_some_and(|batch| is_mostly_distinct(batch.column(position)))
             {
